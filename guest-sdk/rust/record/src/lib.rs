@@ -1,0 +1,24 @@
+//! The encoding of events, and a lazy view of it.
+//!
+//! An *entry* is the msgpack array `[time, record]`, with the time as Fluent Forward's
+//! `EventTime`, and a batch is a run of entries. In a valid batch every string is UTF-8, every
+//! map has distinct string keys, and size and nesting are within [`Limits`].
+//!
+//! Bytes are checked once, by [`validate`]. The views ([`Entries`], [`Record`], [`Value`]) borrow
+//! those bytes, decode only what is asked for, and cannot fail.
+
+mod keys;
+mod path;
+mod read;
+mod time;
+mod validate;
+mod view;
+pub mod write;
+
+pub use keys::{KeyScope, Keys};
+pub use path::Path;
+pub use read::{Reader, Token};
+pub use time::Time;
+pub use validate::{Invalid, Limits, validate, validate_record};
+pub use view::{Array, Entries, Entry, Field, Fields, Raw, Record, Value};
+pub use write::Encode;

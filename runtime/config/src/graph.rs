@@ -1,0 +1,285 @@
+//! The whole configuration.
+
+use crate::component::{self, WHEN_FULL};
+use crate::{
+    Admin, Component, Errors, FromNode, Node, Options, Place, QueueSettings, Result, Size,
+};
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use weir_event::{Limits, Pattern, PatternSet};
+
+/// A checked configuration, apart from each component's own options.
+#[derive(Debug)]
+pub struct Config {
+    pub data_dir: PathBuf,
+    pub limits: Limits,
+    pub shutdown_timeout: Duration,
+    pub dead_letters: DeadLetterSettings,
+    pub admin: Admin,
+    pub sources: Vec<Source>,
+    pub filters: Vec<TopFilter>,
+    pub blocks: Vec<Block>,
+    /// The patterns of `filters`, and those of `blocks`.
+    pub patterns: (PatternSet, PatternSet),
+}
+
+/// A source, with the filters that see only its events.
+#[derive(Debug)]
+pub struct Source {
+    pub component: Component,
+    pub filters: Vec<Component>,
+}
+
+/// A filter at the top level.
+#[derive(Debug)]
+pub struct TopFilter {
+    pub component: Component,
+    pattern: Pattern,
+}
+
+/// A `match` or `tenant` block.
+#[derive(Debug)]
+pub struct Block {
+    pub id: String,
+    pub queue: Option<QueueSettings>,
+    pub tenant: Option<Tenant>,
+    pub filters: Vec<Component>,
+    pub outputs: Vec<Component>,
+    pattern: Pattern,
+    place: Place,
+}
+
+/// A tenant's name and limits.
+#[derive(Clone, Debug)]
+pub struct Tenant {
+    pub name: String,
+    /// In cores.
+    pub cpu: f64,
+    pub memory: u64,
+    pub disk: u64,
+}
+
+/// Each stage's quota of dead letters.
+#[derive(Clone, Copy, Debug)]
+pub struct DeadLetterSettings {
+    pub max_size: u64,
+    pub max_age: Option<Duration>,
+}
+
+impl Config {
+    /// Reads a configuration file and those that it includes.
+    pub fn load(path: &Path) -> std::result::Result<Config, Errors> {
+        let root = crate::node::load(path, 0)?;
+        let mut errors = Errors::default();
+        let config = root.read(|options| Config::read(options, &mut errors));
+        let config = errors.keep(config);
+        errors.finish()?;
+        let config = config.expect("there was no error");
+        config.check()?;
+        Ok(config)
+    }
+
+    fn read(options: &mut Options, errors: &mut Errors) -> Result<Config> {
+        let sources = options
+            .all(&["source"])
+            .into_iter()
+            .filter_map(|node| errors.keep(source(node)))
+            .collect();
+        let filters: Vec<_> = options
+            .all(&["filter"])
+            .into_iter()
+            .filter_map(|node| errors.keep(top_filter(node)))
+            .collect();
+        let blocks: Vec<_> = options
+            .all(&["match", "tenant"])
+            .into_iter()
+            .filter_map(|node| errors.keep(block(node)))
+            .collect();
+        // Includes are gone by now, but one that is misspelt should be suggested.
+        options.all(&["include"]);
+        let too_many = |error| options.place().error(error);
+        let patterns = (
+            PatternSet::new(filters.iter().map(|filter| &filter.pattern)).map_err(too_many)?,
+            PatternSet::new(blocks.iter().map(|block| &block.pattern)).map_err(too_many)?,
+        );
+        let mut dead_letters = DeadLetterSettings { max_size: 1 << 30, max_age: None };
+        options.block("dead-letters", |options| {
+            dead_letters.max_size =
+                options.get("max-size")?.map_or(dead_letters.max_size, |Size(size)| size);
+            dead_letters.max_age = options.get("max-age")?;
+            Ok(())
+        })?;
+        Ok(Config {
+            data_dir: options
+                .get("data-dir")?
+                .unwrap_or_else(|| options.place().folder().join("weir-data")),
+            limits: options.block("limits", limits)?.unwrap_or_default(),
+            shutdown_timeout: options.get("shutdown-timeout")?.unwrap_or(Duration::from_secs(5)),
+            admin: options.get("admin")?.unwrap_or_default(),
+            dead_letters,
+            sources,
+            filters,
+            blocks,
+            patterns,
+        })
+    }
+
+    fn check(&self) -> std::result::Result<(), Errors> {
+        let mut errors = Errors::default();
+        if let Some(hidden) = self.patterns.1.first_hidden() {
+            let error = self.blocks[hidden]
+                .place
+                .error("no event can reach this block: earlier blocks take all its tags");
+            return Err(error.help("move it up, or put its outputs in the earlier block").into());
+        }
+        let sources =
+            self.sources.iter().flat_map(|source| source.filters.iter().chain([&source.component]));
+        let components = sources
+            .chain(self.filters.iter().map(|filter| &filter.component))
+            .chain(self.blocks.iter().flat_map(|block| block.filters.iter().chain(&block.outputs)));
+        let ids = components.map(|component| (&component.id, component.place()));
+        let mut taken = HashMap::new();
+        for (id, place) in ids.chain(self.blocks.iter().map(|block| (&block.id, &block.place))) {
+            if let Some(first) = taken.insert(id, place) {
+                let error = place.error(format!("this needs an id: `{id}` is taken at {first}"));
+                errors.0.push(
+                    error.help("add id=\"NAME\"; its queue, state and dead letters go by that"),
+                );
+            }
+        }
+        errors.finish()
+    }
+}
+
+fn limits(options: &mut Options) -> Result<Limits> {
+    let mut limits = Limits::default();
+    limits.event_size =
+        options.get("max-event-size")?.map_or(limits.event_size, |Size(size)| size as usize);
+    limits.depth = options.get("max-depth")?.unwrap_or(limits.depth);
+    // A dead letter holds an event, and must itself be within the widest limits.
+    if limits.event_size > Limits::WIDEST.event_size / 4
+        || !(3..=Limits::WIDEST.depth).contains(&limits.depth)
+    {
+        return Err(options
+            .place()
+            .error("max-event-size is at most 64MiB, and max-depth is 3 to 1000"));
+    }
+    Ok(limits)
+}
+
+fn filters_of(owner: &str, nodes: &[&Node]) -> Result<Vec<Component>> {
+    let filter =
+        |node: &&Node| Component::read(node, &[], |name, _| format!("{owner}/{name}"), |_| Ok(()));
+    nodes.iter().map(|node| Ok(filter(node)?.0)).collect()
+}
+
+fn source(node: &Node) -> Result<Source> {
+    let default_id = |name: &str, own: &Node| {
+        let text = |name| {
+            own.members()
+                .find(|member| member.name == name)
+                .and_then(|member| String::from_node(member).ok())
+        };
+        let transport = text("transport")
+            .filter(|transport| transport != "tcp")
+            .map(|transport| format!("-{transport}"));
+        let tag = text("tag").map(|tag| format!(":{tag}"));
+        format!("{name}{}{}", transport.unwrap_or_default(), tag.unwrap_or_default())
+    };
+    let filters = |options: &mut Options| {
+        Ok(options.all(&["filter"]).into_iter().cloned().collect::<Vec<_>>())
+    };
+    let (component, filters) = Component::read(node, &["queue", "filter"], default_id, filters)?;
+    Ok(Source {
+        filters: filters_of(&component.id, &filters.iter().collect::<Vec<_>>())?,
+        component,
+    })
+}
+
+fn pattern(text: &Node, options: &mut Options) -> Result<Pattern> {
+    let pattern: Pattern = text.parse(str::parse)?;
+    Ok(match options.parse("exclude", str::parse)? {
+        Some(excluded) => pattern.excluding(excluded),
+        None => pattern,
+    })
+}
+
+/// A pattern as part of an id.
+fn pattern_id(text: &Node) -> Result<String> {
+    Ok(String::from_node(text)?.split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+fn top_filter(node: &Node) -> Result<TopFilter> {
+    let everything = node.with_text("**");
+    let text =
+        node.properties.iter().find(|property| property.name == "match").unwrap_or(&everything);
+    let owner = pattern_id(text)?;
+    let (component, pattern) = Component::read(
+        node,
+        &[],
+        |name, _| format!("{name}@{owner}"),
+        |options| {
+            options.node("match")?;
+            pattern(text, options)
+        },
+    )?;
+    Ok(TopFilter { component, pattern })
+}
+
+fn block(node: &Node) -> Result<Block> {
+    let (mut first, rest) = node.split_arguments();
+    rest.read(|options| {
+        let (mut queue, mut tenant) = (options.get("queue")?, None);
+        let (default_id, pattern) = if node.name == "tenant" {
+            let name = first.parse(component::name)?;
+            let pattern = pattern(options.required("match")?, options)?;
+            let queue: &mut QueueSettings = queue.get_or_insert_default();
+            let limits = options.required("limits")?;
+            tenant = Some(limits.read(|limits| Tenant::read(name.clone(), limits, queue))?);
+            (name, pattern)
+        } else {
+            if first.arguments.len() != 1 {
+                let texts: Vec<&str> =
+                    first.arguments.iter().map(|scalar| scalar.text()).collect::<Result<_>>()?;
+                first =
+                    node.with_text(&if texts.is_empty() { "**".into() } else { texts.join(" ") });
+            }
+            (pattern_id(&first)?, pattern(&first, options)?)
+        };
+        let id = options.parse("id", component::id)?.unwrap_or(default_id);
+        let filters = filters_of(&id, &options.all(&["filter"]))?;
+        let mut outputs = Vec::new();
+        for node in options.all(&["output"]) {
+            let (output, ()) =
+                Component::read(node, &["queue"], |name, _| format!("{id}/{name}"), |_| Ok(()))?;
+            if tenant.is_some() && output.name() == Some("reroute") {
+                return Err(output
+                    .place()
+                    .error("a tenant's events cannot leave its block, so it cannot reroute"));
+            }
+            outputs.push(output);
+        }
+        if outputs.is_empty() {
+            return Err(options
+                .missing("output")
+                .help("to drop these events, write `output discard`"));
+        }
+        Ok(Block { id, queue, tenant, filters, outputs, pattern, place: node.place.clone() })
+    })
+}
+
+impl Tenant {
+    fn read(name: String, limits: &mut Options, queue: &mut QueueSettings) -> Result<Tenant> {
+        let cpu = limits.get("cpu")?.unwrap_or(1.0);
+        let memory = limits.get("memory")?.map_or(256 << 20, |Size(size)| size);
+        let disk = limits.get("disk")?.map_or(1 << 30, |Size(size)| size);
+        queue.when_full = limits.choice("when-full", WHEN_FULL)?.ok_or_else(|| {
+            limits.missing("when-full").help(
+                "`wait` stalls the sources that this tenant shares with others when it is full; \
+                 `drop-newest` and `drop-oldest` drop its own events",
+            )
+        })?;
+        Ok(Tenant { name, cpu, memory, disk })
+    }
+}

@@ -1,0 +1,284 @@
+//! KDL's tree with includes, variables and files filled in, and its msgpack form for modules.
+
+use crate::error::File;
+use crate::{Error, Errors, Place, Result};
+use kdl::{KdlDocument, KdlEntry, KdlNode, KdlValue};
+use miette::NamedSource;
+use std::path::Path;
+use std::sync::Arc;
+use weir_event::record::Encode;
+use weir_event::record::write::{ARRAY, MAP};
+
+const DEEPEST_INCLUDE: usize = 16;
+
+/// An argument, or a property's value.
+#[derive(Clone, Debug)]
+pub(crate) struct Scalar {
+    pub value: KdlValue,
+    /// Whether it is written `(upload)name`.
+    pub upload: bool,
+    pub place: Place,
+}
+
+/// One node of a configuration.
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub(crate) name: String,
+    pub(crate) place: Place,
+    pub(crate) arguments: Vec<Scalar>,
+    /// Each as a node with one argument, so that they are read as children are.
+    pub(crate) properties: Vec<Node>,
+    pub(crate) children: Option<Vec<Node>>,
+}
+
+/// Reads a file as a node whose children are the file's nodes.
+pub(crate) fn load(path: &Path, depth: usize) -> std::result::Result<Node, Errors> {
+    let unreadable = |error| Error::new(format!("cannot read {}: {error}", path.display()));
+    let text = std::fs::read_to_string(path).map_err(unreadable)?;
+    let mut folder = std::path::absolute(path).map_err(unreadable)?;
+    folder.pop();
+    let source = Arc::new(NamedSource::new(path.display().to_string(), text));
+    let file = Arc::new(File { source, folder });
+    let place = |span| Place { file: file.clone(), span };
+
+    let document = KdlDocument::parse_v2(file.source.inner()).map_err(|error| {
+        // What the parser reports after its first error mostly follows from it.
+        let first = &error.diagnostics[0];
+        let help =
+            first.help.as_deref().unwrap_or("in KDL v2, write #true, #false and #\"raw\\text\"#");
+        place(first.span)
+            .error(first.message.as_deref().unwrap_or("this is not valid KDL"))
+            .help(help)
+    })?;
+    let mut children = Vec::new();
+    for node in document.nodes() {
+        let node = Node::new(node, &file)?;
+        match &*node.name {
+            "include" if depth == DEEPEST_INCLUDE => {
+                Err(node.place.error("this file includes itself"))?
+            }
+            "include" => children.extend(include(&node, depth + 1)?),
+            _ => children.push(node),
+        }
+    }
+    let (name, place) = ("the configuration".into(), place((0, 0).into()));
+    Ok(Node {
+        name,
+        place,
+        arguments: Vec::new(),
+        properties: Vec::new(),
+        children: Some(children),
+    })
+}
+
+fn include(node: &Node, depth: usize) -> std::result::Result<Vec<Node>, Errors> {
+    let mut nodes = Vec::new();
+    for pattern in node.globs()? {
+        let mut paths =
+            glob::glob(pattern.as_str()).map_err(|error| node.place.error(error))?.peekable();
+        if paths.peek().is_none() && !pattern.as_str().contains('*') {
+            Err(node.place.error(format!("there is no file {pattern}")))?;
+        }
+        for path in paths {
+            let path = path.map_err(|error| node.place.error(error))?;
+            nodes.extend(load(&path, depth)?.children.unwrap_or_default());
+        }
+    }
+    Ok(nodes)
+}
+
+impl Scalar {
+    fn new(entry: &KdlEntry, file: &Arc<File>) -> Result<Scalar> {
+        let place = Place { file: file.clone(), span: entry.span() };
+        let annotation = entry.ty().map(|name| name.value());
+        let text =
+            || entry.value().as_string().ok_or_else(|| place.error("a string is needed here"));
+        let value = match annotation {
+            None | Some("upload") => entry.value().clone(),
+            Some("env") => {
+                let name = text()?;
+                let missing =
+                    |error| place.error(format!("cannot read the variable {name}: {error}"));
+                std::env::var(name).map_err(missing)?.into()
+            }
+            Some("file") => {
+                let path = file.folder.join(text()?);
+                let missing =
+                    |error| place.error(format!("cannot read {}: {error}", path.display()));
+                let content = std::fs::read_to_string(&path).map_err(missing)?;
+                content.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into()
+            }
+            Some(other) => {
+                return Err(place.unknown("annotation", other, &["env", "file", "upload"]));
+            }
+        };
+        if value
+            .as_integer()
+            .is_some_and(|n| i64::try_from(n).is_err() && u64::try_from(n).is_err())
+        {
+            return Err(place
+                .error("this integer does not fit in 64 bits")
+                .help("put it in quotes"));
+        }
+        Ok(Scalar { value, upload: annotation == Some("upload"), place })
+    }
+
+    pub fn text(&self) -> Result<&str> {
+        self.value
+            .as_string()
+            .ok_or_else(|| self.place.error("text is needed here").help("put it in quotes"))
+    }
+
+    fn encode(&self, out: &mut Vec<u8>) {
+        match &self.value {
+            KdlValue::String(text) => text.encode(out),
+            KdlValue::Integer(number @ ..0) => (*number as i64).encode(out),
+            KdlValue::Integer(number) => (*number as u64).encode(out),
+            KdlValue::Float(number) => number.encode(out),
+            KdlValue::Bool(value) => value.encode(out),
+            KdlValue::Null => ().encode(out),
+        }
+    }
+}
+
+impl Node {
+    fn new(kdl: &KdlNode, file: &Arc<File>) -> Result<Node> {
+        let named = |name: &kdl::KdlIdentifier, arguments| Node {
+            name: name.value().to_owned(),
+            place: Place { file: file.clone(), span: name.span() },
+            arguments,
+            properties: Vec::new(),
+            children: None,
+        };
+        let mut node = named(kdl.name(), Vec::new());
+        for entry in kdl.entries() {
+            let scalar = Scalar::new(entry, file)?;
+            match entry.name() {
+                None => node.arguments.push(scalar),
+                Some(name)
+                    if node.properties.iter().any(|earlier| earlier.name == name.value()) =>
+                {
+                    return Err(scalar.place.error(format!("`{}` is given twice", name.value())));
+                }
+                Some(name) => {
+                    let place = scalar.place.clone();
+                    node.properties.push(Node { place, ..named(name, vec![scalar]) });
+                }
+            }
+        }
+        let children = kdl
+            .children()
+            .map(|block| block.nodes().iter().map(|child| Node::new(child, file)).collect());
+        node.children = children.transpose()?;
+        Ok(node)
+    }
+
+    /// A node in the same place, which has only this text.
+    pub(crate) fn with_text(&self, text: &str) -> Node {
+        let place = self.arguments.first().map_or(&self.place, |first| &first.place).clone();
+        let arguments = vec![Scalar { value: text.into(), upload: false, place }];
+        Node { arguments, properties: Vec::new(), children: None, ..self.clone() }
+    }
+
+    /// Where its name stands.
+    pub fn place(&self) -> &Place {
+        &self.place
+    }
+
+    /// Its properties and then its children.
+    pub(crate) fn members(&self) -> impl Iterator<Item = &Node> {
+        self.properties.iter().chain(self.children.iter().flatten())
+    }
+
+    /// Its arguments, which must be all that it has, and at least one.
+    pub(crate) fn values(&self) -> Result<&[Scalar]> {
+        match self.members().next() {
+            Some(member) => Err(member.place.unknown("option", &member.name, &[])),
+            None if self.arguments.is_empty() => {
+                Err(self.place.error(format!("`{}` needs a value", self.name)))
+            }
+            None => Ok(&self.arguments),
+        }
+    }
+
+    /// Its arguments as globs that start at the file's folder, whatever that folder is called.
+    pub fn globs(&self) -> Result<Vec<glob::Pattern>> {
+        let folder = glob::Pattern::escape(&self.place.folder().to_string_lossy());
+        let pattern = |scalar: &Scalar| {
+            let path: std::path::PathBuf =
+                Path::new(&folder).join(scalar.text()?).components().collect();
+            glob::Pattern::new(&path.to_string_lossy())
+                .map_err(|error| scalar.place.error(error.msg))
+        };
+        self.values()?.iter().map(pattern).collect()
+    }
+
+    /// Its members by name, in the order in which the names first come.
+    fn groups(&self) -> Vec<Vec<&Node>> {
+        let mut groups: Vec<Vec<&Node>> = Vec::new();
+        for member in self.members() {
+            match groups.iter_mut().find(|group| group[0].name == member.name) {
+                Some(group) => group.push(member),
+                None => groups.push(vec![member]),
+            }
+        }
+        groups
+    }
+
+    /// Its members as the map that a module's `configure` receives.
+    pub fn to_msgpack(&self) -> Result<Vec<u8>> {
+        let mut out = Vec::new();
+        self.encode_map(&mut out)?;
+        Ok(out)
+    }
+
+    fn encode_map(&self, out: &mut Vec<u8>) -> Result<()> {
+        let groups = self.groups();
+        MAP.header(out, groups.len() + usize::from(!self.arguments.is_empty()));
+        if !self.arguments.is_empty() {
+            if let Some(twin) = self.members().find(|member| member.name == "args") {
+                return Err(twin
+                    .place
+                    .error("`args` is already the name of this node's arguments"));
+            }
+            "args".encode(out);
+            self.encode_arguments(out);
+        }
+        for group in groups {
+            group[0].name.encode(out);
+            if group.len() > 1 {
+                ARRAY.header(out, group.len());
+            }
+            for member in group {
+                match &member.arguments[..] {
+                    _ if member.children.is_some() || !member.properties.is_empty() => {
+                        member.encode_map(out)?
+                    }
+                    [] => true.encode(out),
+                    [scalar] => scalar.encode(out),
+                    _ => member.encode_arguments(out),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn encode_arguments(&self, out: &mut Vec<u8>) {
+        ARRAY.header(out, self.arguments.len());
+        self.arguments.iter().for_each(|scalar| scalar.encode(out));
+    }
+
+    /// The place of a key in [`Node::to_msgpack`], or as near to it as the path leads.
+    pub fn place_of(&self, path: &[String]) -> &Place {
+        let index = |path: &[String]| path.first().and_then(|part| part.parse::<usize>().ok());
+        let Some((key, rest)) = path.split_first() else { return &self.place };
+        let group: Vec<&Node> = self.members().filter(|member| member.name == *key).collect();
+        match (&group[..], index(rest)) {
+            ([], _) => index(path)
+                .and_then(|at| self.arguments.get(at))
+                .map_or(&self.place, |scalar| &scalar.place),
+            ([_, _, ..], Some(at)) if at < group.len() => group[at].place_of(&rest[1..]),
+            ([first, ..], _) => first.place_of(rest),
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! `key=value key="a value" flag`. Values stay text, and a key alone is `true`.
+
+use super::{Unparsed, split_quoted, unescaped};
+use crate::Draft;
+
+const BLANK: [char; 2] = [' ', '\t'];
+
+pub fn read(line: &str, draft: &mut Draft) -> Result<(), Unparsed> {
+    let mut rest = line.trim_start_matches(BLANK);
+    let mut pairs = 0;
+    while !rest.is_empty() {
+        let (key, after) = rest.split_at(rest.find([' ', '\t', '=', '"']).unwrap_or(rest.len()));
+        if key.is_empty() {
+            return Err(Unparsed::Mismatch("not logfmt: a value has no key"));
+        }
+        if let Some(quoted) = after.strip_prefix("=\"") {
+            let value;
+            (value, rest) = split_quoted(quoted)
+                .ok_or(Unparsed::Mismatch("not logfmt: a quote is not closed"))?;
+            draft.field(key, unescaped(value));
+        } else if let Some(bare) = after.strip_prefix('=') {
+            let value;
+            (value, rest) = bare.split_once(BLANK).unwrap_or((bare, ""));
+            draft.field(key, value);
+        } else {
+            rest = after;
+            draft.field(key, true);
+        }
+        pairs += usize::from(after.starts_with('='));
+        rest = rest.trim_start_matches(BLANK);
+    }
+    if pairs == 0 { Err(Unparsed::Mismatch("not logfmt: there is no key=value")) } else { Ok(()) }
+}

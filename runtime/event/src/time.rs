@@ -1,0 +1,181 @@
+//! Reading times as logs spell them, and writing them.
+
+use crate::{Time, Value};
+use jiff::civil::DateTime;
+use jiff::fmt::strtime::BrokenDownTime;
+use jiff::fmt::temporal::Pieces;
+use jiff::tz::{Offset, TimeZone};
+use jiff::{SignedDuration, Timestamp};
+use std::ops::Range;
+
+/// The years 2000 to 2100 in epoch seconds. In any other unit, the same digits fall outside it.
+const PLAUSIBLE: Range<u64> = 946_684_800..4_102_444_800;
+
+/// Spellings that can only be read one way, apart from those of ISO 8601 and RFC 2822.
+const SPELLINGS: &[&str] = &[
+    "%d/%b/%Y:%H:%M:%S%.f",
+    "%Y-%m-%d %H:%M:%S%.f",
+    "%Y-%m-%dT%H:%M:%S%.f",
+    "%Y/%m/%d %H:%M:%S%.f",
+    "%Y.%m.%d %H:%M:%S%.f",
+    "%d-%b-%Y %H:%M:%S%.f",
+    "%d %b %Y %H:%M:%S%.f",
+    "%a %b %e %H:%M:%S%.f %Y",
+];
+
+/// The zone that `UTC`, `local`, an IANA name or an offset such as `+09:00` stands for.
+pub fn zone(name: &str) -> Result<TimeZone, String> {
+    match (name, offset(name)) {
+        ("local", _) => Ok(TimeZone::system()),
+        (_, Some(offset)) => Ok(TimeZone::fixed(offset)),
+        _ => TimeZone::get(name).map_err(|_| {
+            format!("`{name}` is not a time zone: write UTC, local, Asia/Tokyo or +09:00")
+        }),
+    }
+}
+
+/// The offset that `Z`, `UTC`, `GMT`, `+0900` or `+09:00` stands for.
+pub(crate) fn offset(text: &str) -> Option<Offset> {
+    if matches!(text, "Z" | "UTC" | "GMT") {
+        return Some(Offset::UTC);
+    }
+    ["%z", "%:z"].iter().find_map(|format| BrokenDownTime::parse(format, text).ok()?.offset())
+}
+
+/// The same instant, for jiff.
+pub fn timestamp(time: Time) -> Timestamp {
+    Timestamp::new(time.seconds().into(), time.subsec_nanos() as i32).expect("2106 is in range")
+}
+
+/// The same instant, if an event can have it.
+pub fn from_timestamp(timestamp: Timestamp) -> Option<Time> {
+    Time::new(timestamp.as_second(), timestamp.subsec_nanosecond().try_into().ok()?)
+}
+
+/// How one source's times are read.
+#[derive(Clone, Debug)]
+pub struct TimeReader {
+    format: Option<String>,
+    /// For times that name no zone.
+    zone: TimeZone,
+}
+
+impl TimeReader {
+    /// A reader of the common spellings.
+    pub fn new(zone: TimeZone) -> TimeReader {
+        TimeReader { format: None, zone }
+    }
+
+    /// A reader of one `strptime` format.
+    pub fn with_format(zone: TimeZone, format: &str) -> Result<TimeReader, String> {
+        let sample = Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC);
+        let written =
+            jiff::fmt::strtime::format(format, &sample).map_err(|error| error.to_string())?;
+        let reader = TimeReader { format: Some(format.to_owned()), zone: TimeZone::UTC };
+        match reader.read_text(&written, Time::default()) {
+            Some(_) => Ok(TimeReader { zone, ..reader }),
+            None => Err(format!("`{format}` gives no date: write a format like %d/%m/%Y %H:%M:%S")),
+        }
+    }
+
+    /// Reads a field's value. `now` settles a missing year.
+    pub fn read(&self, value: Value, now: Time) -> Option<Time> {
+        match value {
+            Value::Str(text) => self.read_text(text, now),
+            Value::Int(number) if self.format.is_some() => {
+                self.read_text(itoa::Buffer::new().format(number), now)
+            }
+            Value::Int(number) => epoch(number.try_into().ok()?, ""),
+            // By way of its shortest digits, so that .123 does not become .123000145.
+            Value::Float(number) => epoch_text(zmij::Buffer::new().format(number)),
+            _ => None,
+        }
+    }
+
+    /// Reads a text. `now` settles a missing year.
+    pub fn read_text(&self, text: &str, now: Time) -> Option<Time> {
+        let text = text.trim_ascii();
+        if let Some(format) = &self.format {
+            return self.resolve(BrokenDownTime::parse(format, text).ok()?, now);
+        }
+        epoch_text(text).or_else(|| self.iso(text)).or_else(|| self.spelled(text))
+    }
+
+    /// Reads ISO 8601, with or without an offset.
+    pub(crate) fn iso(&self, text: &str) -> Option<Time> {
+        let pieces = Pieces::parse(text).ok()?;
+        let civil = pieces.date().to_datetime(pieces.time().unwrap_or_default());
+        self.place(civil, pieces.to_numeric_offset())
+    }
+
+    fn spelled(&self, text: &str) -> Option<Time> {
+        let text =
+            text.replacen(',', ".", usize::from(text.starts_with(|c: char| c.is_ascii_digit())));
+        let known = SPELLINGS.iter().find_map(|format| {
+            let (parsed, len) = BrokenDownTime::parse_prefix(format, &text).ok()?;
+            let offset = match text[len..].split_ascii_whitespace().next() {
+                Some(zone) => Some(offset(zone)?),
+                None => None,
+            };
+            self.place(parsed.to_datetime().ok()?, offset)
+        });
+        known.or_else(|| from_timestamp(jiff::fmt::rfc2822::parse(&text).ok()?.timestamp()))
+    }
+
+    fn resolve(&self, mut parsed: BrokenDownTime, now: Time) -> Option<Time> {
+        if let Some(timestamp) = parsed.timestamp() {
+            return from_timestamp(timestamp);
+        }
+        let offset = parsed.offset();
+        if parsed.year().is_some() {
+            return self.place(parsed.to_datetime().ok()?, offset);
+        }
+        self.in_likeliest_year(now, offset, |year| {
+            parsed.set_year(Some(year)).ok()?;
+            parsed.to_datetime().ok()
+        })
+    }
+
+    /// The instant of a wall-clock time at an offset, or else in the reader's zone.
+    pub(crate) fn place(&self, civil: DateTime, offset: Option<Offset>) -> Option<Time> {
+        let timestamp = match offset {
+            Some(offset) => offset.to_timestamp(civil),
+            None => self.zone.to_timestamp(civil),
+        };
+        from_timestamp(timestamp.ok()?)
+    }
+
+    /// Logs are about the past, and clocks can be ahead: this takes the latest year that has such
+    /// a date, and does not put it more than a month from now.
+    pub(crate) fn in_likeliest_year(
+        &self,
+        now: Time,
+        offset: Option<Offset>,
+        mut civil: impl FnMut(i16) -> Option<DateTime>,
+    ) -> Option<Time> {
+        let latest = Offset::UTC.to_datetime(timestamp(now) + SignedDuration::from_hours(31 * 24));
+        let years = (latest.year() - 8..=latest.year()).rev();
+        self.place(years.filter_map(&mut civil).find(|civil| *civil <= latest)?, offset)
+    }
+}
+
+fn epoch_text(text: &str) -> Option<Time> {
+    if !text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') {
+        return None;
+    }
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    epoch(whole.parse().ok()?, fraction)
+}
+
+/// An epoch time in whichever unit makes it plausible.
+fn epoch(whole: u64, fraction: &str) -> Option<Time> {
+    let units = [1, 1_000, 1_000_000, 1_000_000_000];
+    let per_second = units.into_iter().find(|unit| PLAUSIBLE.contains(&(whole / unit)))?;
+    let mut worth = 1_000_000_000 / per_second;
+    let mut nanos = whole * worth;
+    for digit in fraction.chars() {
+        worth /= 10;
+        nanos += u64::from(digit.to_digit(10)?) * worth;
+    }
+    Time::from_nanos(nanos)
+}

@@ -1,0 +1,419 @@
+//! Sorts events into their files, and makes the checkpoints.
+
+use super::target::{Claim, Intent, Target};
+use super::{FileSettings, finish};
+use crate::{Context, Output};
+use anyhow::{Context as _, Result, anyhow};
+use bytes::Bytes;
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use weir_event::{Batch, Destination, Time, text};
+use weir_store::letters::{Failure, Kind};
+use weir_store::{Chunk, Mark, Step};
+
+/// The key of the count of events that are done. The other keys are rendered paths.
+const DONE: Bytes = Bytes::new();
+/// What has been written is synced and acknowledged after this long, or at this size.
+const LINGER: Duration = Duration::from_millis(500);
+const UNSYNCED: u64 = 2 << 20;
+/// A file with no number is let go after this long without an event.
+const IDLE: Duration = Duration::from_secs(30);
+/// Past this many files, open or not, the half that was used longest ago is let go.
+const MOST_FILES: usize = 4096;
+const LONGEST_PART: usize = 200;
+
+/// A place between two of the queue's events.
+#[derive(Clone, Copy)]
+struct Progress {
+    /// The start of the batch that the next event is in.
+    batch: Mark,
+    /// How many events are before it.
+    events: u64,
+}
+
+pub struct Writer {
+    settings: FileSettings,
+    context: Context,
+    space: Arc<str>,
+    targets: HashMap<String, Target>,
+    /// The keys of the targets that have pending lines, and of those that have been let go.
+    waiting: Vec<String>,
+    gone: Vec<String>,
+    open_files: usize,
+    /// Events from here on came after the start, so they cannot be in a file yet.
+    recovery_end: Option<u64>,
+    /// How far events are in the targets' pending lines, in the files, and in a checkpoint.
+    rendered: Progress,
+    written: Progress,
+    saved: Progress,
+    /// What has become of the events in each of those two stretches.
+    rendered_fates: Fates,
+    written_fates: Fates,
+    unsaved_since: Option<Instant>,
+}
+
+#[derive(Default)]
+struct Fates {
+    delivered: u64,
+    refused: Vec<Failure>,
+}
+
+fn failed(target: &Target) -> String {
+    format!("cannot write {}", text::printable(&target.intent.path.to_string_lossy()))
+}
+
+impl Writer {
+    pub fn open(settings: FileSettings, context: Context) -> Result<Writer> {
+        let (queue, space) =
+            (&context.queue, Arc::<str>::from(format!("file/{}", context.stage.id)));
+        let mut values = queue.store().values(&space);
+        let done = values
+            .remove(&DONE)
+            .and_then(|done| postcard::from_bytes::<u64>(&done).ok())
+            .unwrap_or(0);
+        // A queue that was dropped, or that was in memory at a crash, counts from further back.
+        let (head, end) = (queue.head(), queue.end().events);
+        let start = Progress { batch: head, events: done.min(end).max(head.events) };
+        let mut targets = HashMap::new();
+        for (key, value) in values {
+            let key = text::lossy(&key).into_owned();
+            let intent: Intent =
+                postcard::from_bytes(&value).context("what was saved of a file is unreadable")?;
+            let claim = Claim::new(&settings.resolve(&key));
+            targets.insert(key, Target::recover(intent, claim)?);
+        }
+        let (waiting, gone, rendered_fates, written_fates) = Default::default();
+        let mut writer = Writer {
+            settings,
+            context,
+            space,
+            targets,
+            waiting,
+            gone,
+            open_files: 0,
+            recovery_end: Some(end),
+            rendered: start,
+            written: start,
+            saved: start,
+            rendered_fates,
+            written_fates,
+            unsaved_since: None,
+        };
+        if done > start.events || writer.targets.values().any(|target| target.intent.is_complete) {
+            writer.checkpoint(true)?;
+        }
+        writer.end_recovery()?;
+        Ok(writer)
+    }
+
+    fn render(&mut self, batch: &Batch, start: Mark, path: &mut String) -> Result<()> {
+        let done = self.rendered.events.saturating_sub(start.events) as usize;
+        self.rendered = Progress { batch: start, events: self.rendered.events.max(start.events) };
+        self.end_recovery()?;
+        let (batch, mut missing) = (batch.skip(done), 0);
+        let (tag, mut reader) = (&*batch.label.tag, batch.entries().reader());
+        let is_literal = self.settings.path.literal().is_some();
+        loop {
+            let before = reader.remaining();
+            let Some(time) = reader.entry() else { break };
+            path.clear();
+            let record = reader.peek_record();
+            missing += self.settings.path.render(
+                (tag, time),
+                |field| record.raw_at(field),
+                Destination::Path,
+                path,
+            );
+            if self.settings.rolling.is_some()
+                && self.targets.get(path).is_some_and(|target| self.settings.is_full(target))
+            {
+                self.write_pending()?;
+                self.complete(|key, _| key == path)?;
+            }
+            if !self.targets.contains_key(path)
+                && let Err(reason) = self.add_target(path)?
+            {
+                let event = batch.tail(before).head(0).detached();
+                self.rendered_fates.refused.push(Failure {
+                    events: event,
+                    kind: Kind::Refused,
+                    reason,
+                });
+                self.rendered.events += 1;
+                reader.raw();
+                continue;
+            }
+            let target = self.targets.get_mut(path).expect("it was just added");
+            if target.pending_events == 0 {
+                self.waiting.push(path.clone());
+                target.pending.reserve(if is_literal { before + before / 4 } else { 0 });
+            }
+            let mut next = Some(time);
+            while let Some(time) = next {
+                self.settings.format.write(tag, time, &mut reader, &mut target.pending);
+                target.pending_events += 1;
+                self.rendered.events += 1;
+                self.rendered_fates.delivered += 1;
+                next = if is_literal && !self.settings.is_full(target) {
+                    reader.entry()
+                } else {
+                    None
+                };
+            }
+        }
+        self.context.stage.note("missing_fields", missing);
+        Ok(())
+    }
+
+    /// The inner error is the fault of the event that led to this path.
+    fn add_target(&mut self, key: &str) -> Result<Result<(), String>> {
+        if self.targets.len() >= MOST_FILES {
+            let mut times: Vec<Instant> = self.targets.values().map(|target| target.used).collect();
+            self.write_pending()?;
+            let median = *times.select_nth_unstable(MOST_FILES / 2).1;
+            self.complete(|_, target| target.used <= median)?;
+        }
+        let path = self.settings.resolve(key);
+        let target = Claim::new(&path)
+            .ok_or(io::Error::new(ErrorKind::ResourceBusy, "another output writes to it"));
+        let target = target.and_then(|claim| match &self.settings.rolling {
+            None => Target::new(path.clone(), None, claim),
+            Some(rolling) => {
+                let (in_use, finish) = finish::numbered(&path, rolling);
+                Target::new(in_use, Some(finish), claim)
+            }
+        });
+        let error = match target {
+            Ok(target) => {
+                self.targets.insert(key.to_owned(), target);
+                return Ok(Ok(()));
+            }
+            Err(error) => error,
+        };
+        let reason = format!("cannot write {}: {error}", text::printable(&path.to_string_lossy()));
+        // Only what fields add to the path can be their fault. A folder that is not there yet is not.
+        let is_collision = matches!(
+            error.kind(),
+            ErrorKind::ResourceBusy
+                | ErrorKind::IsADirectory
+                | ErrorKind::NotADirectory
+                | ErrorKind::AlreadyExists
+                | ErrorKind::InvalidFilename
+        );
+        if is_collision && self.settings.path.uses_fields() && self.settings.fixed_folder().is_dir()
+        {
+            Ok(Err(reason))
+        } else {
+            Err(anyhow!(reason))
+        }
+    }
+
+    /// Once the events from before the start are through, whatever else is in a file is not ours.
+    fn end_recovery(&mut self) -> Result<()> {
+        if self.recovery_end.take_if(|end| *end <= self.rendered.events).is_none() {
+            return Ok(());
+        }
+        self.write_pending()?;
+        for target in self.targets.values_mut().filter(|target| target.is_ahead()) {
+            target.start_afresh().with_context(|| failed(target))?;
+            target.is_announced = false;
+            report_foreign(&self.context, target);
+        }
+        Ok(())
+    }
+
+    fn write_pending(&mut self) -> Result<()> {
+        let waiting = std::mem::take(&mut self.waiting);
+        for key in &waiting {
+            let target = self.targets.get_mut(key).expect("a target with pending lines is kept");
+            if target.is_disturbed() {
+                target.is_announced = false;
+                if target.start_afresh().with_context(|| failed(target))? {
+                    report_foreign(&self.context, target);
+                }
+            }
+        }
+        if waiting.iter().any(|key| !self.targets[key].is_announced) {
+            self.checkpoint(true)?;
+        }
+        for key in &waiting {
+            if !self.targets[key].is_open() {
+                self.make_room()?;
+            }
+            let target = self.targets.get_mut(key).expect("a target with pending lines is kept");
+            if target.write().with_context(|| failed(target))? {
+                report_foreign(&self.context, target);
+            }
+        }
+        self.written = self.rendered;
+        self.written_fates.delivered += std::mem::take(&mut self.rendered_fates.delivered);
+        self.written_fates.refused.append(&mut self.rendered_fates.refused);
+        self.unsaved_since.get_or_insert_with(Instant::now);
+        Ok(())
+    }
+
+    /// Makes sure that one more file may be opened, by closing the half that was used longest ago.
+    fn make_room(&mut self) -> Result<()> {
+        if self.open_files >= self.settings.max_open_files {
+            let mut open: Vec<&mut Target> =
+                self.targets.values_mut().filter(|target| target.is_open()).collect();
+            open.sort_by_key(|target| std::cmp::Reverse(target.used));
+            self.open_files = open.len().min(self.settings.max_open_files / 2);
+            for target in &mut open[self.open_files..] {
+                target.close().with_context(|| failed(target))?;
+            }
+        }
+        self.open_files += 1;
+        Ok(())
+    }
+
+    /// Makes a checkpoint after which the chosen files are finished and let go. No lines may be pending.
+    fn complete(&mut self, is_chosen: impl Fn(&str, &Target) -> bool) -> Result<()> {
+        // One that is ahead holds events that are still to come again.
+        for (_, target) in self
+            .targets
+            .iter_mut()
+            .filter(|(key, target)| is_chosen(key, target) && !target.is_ahead())
+        {
+            (target.intent.is_complete, target.is_saved) = (true, false);
+        }
+        self.checkpoint(false)
+    }
+
+    /// Commits the files as they are, with the events that are in them.
+    fn checkpoint(&mut self, mut must_wait: bool) -> Result<()> {
+        let mut step = Step::overtaking();
+        self.gone.drain(..).for_each(|key| step.put(&self.space, key, None));
+        for (key, target) in &mut self.targets {
+            if !target.is_saved {
+                target.sync().with_context(|| failed(target))?;
+                step.put(
+                    &self.space,
+                    key.clone(),
+                    Some(postcard::to_stdvec(&target.intent)?.into()),
+                );
+                (target.is_announced, target.is_saved) = (true, true);
+            }
+            must_wait |= target.intent.is_complete && target.intent.finish.is_some();
+        }
+        let (Context { stage, queue }, fates) =
+            (&self.context, std::mem::take(&mut self.written_fates));
+        step.put(&self.space, DONE, Some(postcard::to_stdvec(&self.written.events)?.into()));
+        step.acknowledge(queue, self.written.batch);
+        fates.refused.iter().for_each(|failure| stage.fail(failure, &mut step));
+        stage.counts.lock().events_out += fates.delivered;
+        if must_wait || !fates.refused.is_empty() {
+            tokio::runtime::Handle::current().block_on(queue.store().commit(step));
+        } else {
+            queue.store().submit(step);
+        }
+        (self.saved, self.unsaved_since) = (self.written, None);
+
+        for (key, target) in self.targets.extract_if(|_, target| target.intent.is_complete) {
+            if let Some(finish) = &target.intent.finish {
+                finish.apply(&target.intent.path).with_context(|| failed(&target))?;
+            }
+            self.gone.push(key);
+            self.unsaved_since = Some(Instant::now());
+        }
+        Ok(())
+    }
+}
+
+fn report_foreign(context: &Context, target: &Target) {
+    context.stage.note("foreign_writes", 1);
+    let path = target.intent.path.to_string_lossy();
+    tracing::warn!(
+        "{}: {} does not end as weir left it; going on in a new line",
+        context.stage.id,
+        text::printable(&path)
+    );
+}
+
+impl Output for Writer {
+    fn write(&mut self, chunk: Chunk) -> Result<()> {
+        let mut path = String::new();
+        for (batch, start) in chunk.batches.iter().zip(chunk.starts) {
+            self.render(batch, start, &mut path)?;
+        }
+        self.rendered =
+            Progress { batch: chunk.end, events: self.rendered.events.max(chunk.end.events) };
+        self.write_pending()?;
+        self.end_recovery()?;
+        let unsynced = self.written.batch.offset - self.saved.batch.offset;
+        if unsynced >= UNSYNCED.min(self.context.queue.max_size() / 4) {
+            self.checkpoint(false)?;
+        }
+        Ok(())
+    }
+
+    fn due(&self) -> Option<Instant> {
+        match self.unsaved_since {
+            Some(since) => Some(since + LINGER),
+            None => self
+                .targets
+                .values()
+                .filter(|target| !target.is_ahead())
+                .filter_map(|target| self.settings.end_of(target))
+                .min(),
+        }
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let settings = self.settings.clone();
+        self.complete(|_, target| settings.end_of(target).is_some_and(|end| end <= Instant::now()))
+    }
+
+    fn close(&mut self) -> Result<()> {
+        self.complete(|_, _| true)?;
+        self.checkpoint(false)
+    }
+}
+
+impl FileSettings {
+    /// Where a rendered path leads. A part that is too long for a file system is shortened.
+    fn resolve(&self, rendered: &str) -> PathBuf {
+        fn fit(part: &str) -> Cow<'_, str> {
+            if part.len() <= LONGEST_PART {
+                return part.into();
+            }
+            let (start, end) =
+                (part.floor_char_boundary(150), part.ceil_char_boundary(part.len() - 30));
+            format!("{}~{:08x}~{}", &part[..start], crc32fast::hash(part.as_bytes()), &part[end..])
+                .into()
+        }
+        self.folder
+            .join(rendered.split('/').map(fit).collect::<Vec<_>>().join("/"))
+            .components()
+            .collect()
+    }
+
+    /// The folder that every path is in.
+    fn fixed_folder(&self) -> PathBuf {
+        let fixed = self.written_path.split('%').next().unwrap_or_default();
+        self.folder.join(&fixed[..fixed.rfind('/').map_or(0, |slash| slash + 1)])
+    }
+
+    #[inline]
+    fn is_full(&self, target: &Target) -> bool {
+        let Some(rolling) = &self.rolling else { return false };
+        rolling.size.is_some_and(|size| target.intent.len + target.pending.len() as u64 >= size)
+            || rolling
+                .count
+                .is_some_and(|count| target.intent.events + target.pending_events >= count)
+    }
+
+    /// When a file is to be let go, unless it gets more events.
+    fn end_of(&self, target: &Target) -> Option<Instant> {
+        let Some(rolling) = self.rolling.as_ref().filter(|_| !self.is_full(target)) else {
+            return Some(target.used + if self.rolling.is_some() { Duration::ZERO } else { IDLE });
+        };
+        let age = Duration::from_millis(Time::now().millis().saturating_sub(target.intent.created));
+        let by_age = rolling.age.map(|limit| Instant::now() + limit.saturating_sub(age));
+        by_age.into_iter().chain(rolling.idle.map(|idle| target.used + idle)).min()
+    }
+}

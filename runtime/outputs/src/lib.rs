@@ -1,0 +1,60 @@
+//! The native outputs.
+//!
+//! An [`Output`] is fed from its queue by one task at a time, and may block. It acknowledges
+//! events itself, since what it must remember about them belongs in the same step.
+
+mod file;
+mod line;
+mod stdout;
+
+use std::sync::Arc;
+use std::time::Instant;
+use weir_config::{Component, Options};
+use weir_store::{Chunk, Queue, Stage};
+
+type Read = fn(&mut Options) -> weir_config::Result<Box<dyn Settings>>;
+
+const OUTPUTS: &[(&str, Read)] = &[("file", file::read), ("stdout", stdout::read)];
+
+/// Reads an output's options. An unknown name's error also suggests the `other` outputs.
+pub fn read(component: &Component, other: &[&str]) -> weir_config::Result<Box<dyn Settings>> {
+    component.options.read(component.native("output", OUTPUTS, other)?)
+}
+
+/// What a running output is given.
+#[derive(Clone)]
+pub struct Context {
+    pub stage: Arc<Stage>,
+    pub queue: Queue,
+}
+
+/// An output whose options have been read.
+pub trait Settings: Send + Sync {
+    /// What no other output may write to.
+    fn destination(&self) -> Option<String> {
+        None
+    }
+
+    /// An output that goes on from the queue's head. After any error, it is replaced by another.
+    fn open(&self, context: Context) -> anyhow::Result<Box<dyn Output>>;
+}
+
+pub trait Output: Send {
+    /// Takes the queue's next batches.
+    fn write(&mut self, chunk: Chunk) -> anyhow::Result<()>;
+
+    /// When it wants [`Output::flush`] to be called, if at all.
+    fn due(&self) -> Option<Instant> {
+        None
+    }
+
+    /// Makes all that it has taken safe, and acknowledges it.
+    fn flush(&mut self) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    /// Flushes, and finishes whatever is open, at a clean stop.
+    fn close(&mut self) -> anyhow::Result<()> {
+        self.flush()
+    }
+}

@@ -1,0 +1,63 @@
+//! An event as a line of JSON or text.
+
+use std::io::Write;
+use weir_config::Options;
+use weir_event::record::Reader;
+use weir_event::{Time, json, time};
+
+#[derive(Clone)]
+pub struct LineFormat {
+    /// Whether a record that has `message` is written as just that.
+    is_text: bool,
+    time_key: Option<String>,
+    tag_key: Option<String>,
+}
+
+impl LineFormat {
+    /// Reads `format`, `time-key` and `tag-key`. Also returns the format's name, if one is given.
+    pub fn read(options: &mut Options) -> weir_config::Result<(LineFormat, Option<&'static str>)> {
+        let name = options.choice("format", &[("json", "json"), ("text", "text")])?;
+        let (time_key, tag_key) = (options.get("time-key")?, options.get("tag-key")?);
+        if time_key.is_some() && time_key == tag_key {
+            return Err(options.place().error("`time-key` and `tag-key` cannot be the same field"));
+        }
+        Ok((LineFormat { is_text: name == Some("text"), time_key, tag_key }, name))
+    }
+
+    /// Writes the record that the reader stands at, with a line feed, and moves past it.
+    #[inline]
+    pub fn write(&self, tag: &str, time: Time, reader: &mut Reader, out: &mut Vec<u8>) {
+        if self.is_text
+            && let Some(message) = reader.peek_record().raw("message")
+        {
+            out.extend_from_slice(json::to_text(message).as_bytes());
+            reader.raw();
+            return out.push(b'\n');
+        }
+        out.push(b'{');
+        if self.time_key.is_none() && self.tag_key.is_none() {
+            json::write_fields(reader, out, |_| false);
+        } else {
+            self.write_with_keys(tag, time, reader, out);
+        }
+        out.pop_if(|last| *last == b',');
+        out.extend_from_slice(b"}\n");
+    }
+
+    fn write_with_keys(&self, tag: &str, time: Time, reader: &mut Reader, out: &mut Vec<u8>) {
+        let is_added = |key: &str| {
+            [&self.time_key, &self.tag_key].iter().any(|added| added.as_deref() == Some(key))
+        };
+        json::write_fields(reader, out, is_added);
+        if let Some(key) = &self.time_key {
+            json::write_string(key, out);
+            let _ = write!(out, ":\"{}\",", time::timestamp(time));
+        }
+        if let Some(key) = &self.tag_key {
+            json::write_string(key, out);
+            out.push(b':');
+            json::write_string(tag, out);
+            out.push(b',');
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Compilation, in a child process: a module can be built to cost the compiler without bound.
+
+use crate::CpuMeter;
+use anyhow::{Context, Result, bail};
+use bytes::Bytes;
+use rustix::process::{Resource, Rlimit, Signal, setrlimit};
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
+use std::time::Duration;
+use tokio::io::AsyncWriteExt;
+use weir_event::text;
+
+/// The hidden command of this program that must call [`serve`] with its two arguments.
+pub const COMMAND: &str = "compile-module";
+const LARGEST_RESULT: u64 = 512 << 20;
+
+/// What one compilation may take.
+#[derive(Clone, Copy, Debug)]
+pub struct CompileLimits {
+    /// Of processor time.
+    pub time: Duration,
+    pub memory: u64,
+}
+
+/// The child's side: compiles standard input to standard output.
+pub fn serve(seconds: u64, memory: u64) -> Result<()> {
+    let limits = [
+        (Resource::Cpu, seconds),
+        (Resource::Data, memory),
+        (Resource::Fsize, LARGEST_RESULT),
+        (Resource::Core, 0),
+    ];
+    for (resource, limit) in limits {
+        let limit =
+            rustix::process::getrlimit(resource).maximum.map_or(limit, |most| limit.min(most));
+        setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) })?;
+    }
+    let _ = rustix::process::nice(10);
+    let mut module = Vec::new();
+    std::io::stdin().read_to_end(&mut module)?;
+    let compiled = crate::engine::engine()?.precompile_component(&module)?;
+    Ok(std::io::stdout().write_all(&compiled)?)
+}
+
+/// The parent's side. Only one may run at a time, so that the time can be told apart.
+pub(crate) async fn compile(
+    module: Bytes,
+    out: File,
+    limits: CompileLimits,
+    meter: Option<&CpuMeter>,
+) -> Result<()> {
+    let seconds = limits.time.as_secs_f64().ceil() as u64;
+    let before = children_cpu_time();
+    // This path names the running program even after an upgrade has replaced its file.
+    let mut child = tokio::process::Command::new("/proc/self/exe")
+        .args([COMMAND, &seconds.to_string(), &limits.memory.to_string()])
+        .env_clear()
+        .stdin(Stdio::piped())
+        .stdout(out)
+        .stderr(Stdio::piped())
+        .kill_on_drop(true)
+        .spawn()
+        .context("cannot start the compiler")?;
+    // If the child stops reading, its status says why.
+    let _ = child.stdin.take().expect("it is piped").write_all(&module).await;
+    let output = child.wait_with_output().await?;
+    if let Some(meter) = meter {
+        meter.charge(children_cpu_time().saturating_sub(before));
+    }
+    let message = String::from_utf8_lossy(&output.stderr);
+    let message = text::shortened(message.trim().trim_start_matches("error: "), 500);
+    match output.status.signal().and_then(Signal::from_named_raw) {
+        _ if output.status.success() => Ok(()),
+        None => bail!("the module is not valid WebAssembly, or is cut short: {message}"),
+        Some(Signal::KILL | Signal::XCPU) => bail!(
+            "the module is too costly to compile: it takes more than {seconds} s (compile-timeout)"
+        ),
+        Some(_) => bail!(
+            "the module is too costly to compile: it takes more than {} MiB (compile-memory)",
+            limits.memory >> 20
+        ),
+    }
+}
+
+fn children_cpu_time() -> Duration {
+    // SAFETY: `rusage` is plain numbers, and the pointer is valid for the call.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
+        usage
+    };
+    let duration =
+        |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
+    duration(usage.ru_utime) + duration(usage.ru_stime)
+}

@@ -1,0 +1,134 @@
+use crate::CpuMeter;
+use crate::bindings::{self, FilterPre};
+use crate::cache::Cache;
+use crate::clock::Ticker;
+use crate::compiler::{self, CompileLimits};
+use crate::host::Host;
+use anyhow::{Context, Result, anyhow, bail};
+use bytes::Bytes;
+use parking_lot::Mutex;
+use sha2::{Digest as _, Sha256};
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Weak};
+use wasmtime::component::{Component, HasSelf, Linker};
+use wasmtime::{Config, Engine, WasmFeatures};
+
+const COMPONENT_HEADER: &[u8] = b"\0asm\x0d\0\x01\0";
+
+/// The SHA-256 of a module, in hex.
+pub type Digest = String;
+
+/// A compiled filter whose imports weir provides.
+pub struct Module {
+    pub digest: Digest,
+    pub(crate) pre: FilterPre<Host>,
+    pub(crate) ticker: Arc<Ticker>,
+}
+
+impl Module {
+    /// The digest that these bytes have.
+    pub fn digest_of(bytes: &[u8]) -> Digest {
+        hex::encode(Sha256::digest(bytes))
+    }
+}
+
+/// Compiles modules, and keeps one copy of each.
+pub struct Sandbox {
+    linker: Linker<Host>,
+    ticker: Arc<Ticker>,
+    cache: Cache,
+    limits: CompileLimits,
+    loaded: Mutex<HashMap<Digest, Weak<Module>>>,
+    compiling: tokio::sync::Mutex<()>,
+}
+
+/// Every feature is set here, so that a new wasmtime turns none on by itself.
+pub(crate) fn engine() -> Result<Engine> {
+    let allowed = WasmFeatures::WASM2.difference(WasmFeatures::GC_TYPES)
+        | WasmFeatures::COMPONENT_MODEL
+        | WasmFeatures::EXTENDED_CONST
+        | WasmFeatures::TAIL_CALL
+        | WasmFeatures::MULTI_MEMORY;
+    let mut config = Config::new();
+    config
+        .wasm_features(WasmFeatures::all(), false)
+        .wasm_features(allowed, true)
+        .epoch_interruption(true)
+        .max_wasm_stack(1 << 20)
+        .async_stack_size(2 << 20)
+        .generate_address_map(false)
+        .native_unwind_info(false)
+        .wasm_backtrace_max_frames(std::num::NonZero::new(24));
+    Ok(Engine::new(&config)?)
+}
+
+impl Sandbox {
+    /// A sandbox that keeps compiled code in the folder, which must be private to this user.
+    pub fn new(cache: PathBuf, limits: CompileLimits) -> Result<Sandbox> {
+        let engine = engine()?;
+        let mut linker = Linker::new(&engine);
+        wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+        bindings::Filter::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)?;
+        let (cache, ticker) = (Cache::new(cache, &engine), Ticker::start(&engine)?);
+        Ok(Sandbox {
+            linker,
+            ticker,
+            cache,
+            limits,
+            loaded: Mutex::default(),
+            compiling: Default::default(),
+        })
+    }
+
+    /// Compiles a module, unless that has been done. The time that it takes is charged to `meter`.
+    pub async fn load(
+        &self,
+        bytes: Bytes,
+        digest: Digest,
+        meter: Option<&CpuMeter>,
+    ) -> Result<Arc<Module>> {
+        if let Some(module) = self.loaded.lock().get(&digest).and_then(Weak::upgrade) {
+            return Ok(module);
+        }
+        if bytes.starts_with(b"\0asm\x01\0\0\0") {
+            bail!("this is a core WebAssembly module, not a component: build it with `weir build`");
+        } else if !bytes.starts_with(COMPONENT_HEADER) {
+            bail!("this is not a WebAssembly component");
+        }
+        let engine = self.linker.engine();
+        let component = match self.cache.get(engine, &digest) {
+            Some(component) => component,
+            None => {
+                let _alone = self.compiling.lock().await;
+                let file = self.cache.new_file()?;
+                compiler::compile(bytes, file.reopen()?, self.limits, meter).await?;
+                self.cache.put(&digest, file).await?;
+                self.cache.get(engine, &digest).context("the compiled module cannot be loaded")?
+            }
+        };
+        let module =
+            Arc::new(Module { pre: self.link(&component)?, digest, ticker: self.ticker.clone() });
+        let mut loaded = self.loaded.lock();
+        loaded.retain(|_, module| module.strong_count() > 0);
+        loaded.insert(module.digest.clone(), Arc::downgrade(&module));
+        Ok(module)
+    }
+
+    fn link(&self, component: &Component) -> Result<FilterPre<Host>> {
+        let kind = component.component_type();
+        let exports: Vec<&str> =
+            kind.exports(self.linker.engine()).map(|(name, _)| name).take(20).collect();
+        if !exports.iter().any(|name| name.starts_with("weir:plugin/filtering@1.")) {
+            let exports = if exports.is_empty() { "nothing".into() } else { exports.join(", ") };
+            bail!(
+                "this component is not a filter: it exports {exports}, not weir:plugin/filtering@1.0.0"
+            );
+        }
+        let unprovided =
+            |error| anyhow!("the module needs something that weir does not provide: {error:#}");
+        let linked = self.linker.instantiate_pre(component).map_err(unprovided)?;
+        FilterPre::new(linked)
+            .map_err(|error| anyhow!("the module does not fit weir's filter interface: {error:#}"))
+    }
+}

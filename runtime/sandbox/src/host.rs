@@ -1,0 +1,230 @@
+//! What an instance can reach: weir's imports, and WASI with nothing granted by default.
+
+use crate::bindings::weir::plugin::{host, state, types};
+use crate::memory::Limiter;
+use crate::metrics::Metrics;
+use crate::{Level, MemoryPool, ModuleLog, ModuleState};
+use bytes::Bytes;
+use parking_lot::Mutex;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use wasmtime::component::ResourceTable;
+use wasmtime_wasi::cli::{AsyncStdoutStream, IsTerminal, StdoutStream};
+use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
+use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxView, WasiView};
+use weir_config::SandboxSettings;
+use weir_event::Limits;
+
+/// Each handle may be an open file, where a folder is granted.
+pub const MOST_HANDLES: usize = 256;
+const LARGEST_WRITE: usize = 64 << 10;
+/// How much of a line, and of a call's standard error, is held.
+const HELD: usize = 1024;
+
+/// All that one use of a module has, whichever version or instance runs.
+pub struct Environment {
+    pub settings: SandboxSettings,
+    /// The msgpack map for `configure`.
+    pub config: Vec<u8>,
+    pub limits: Limits,
+    pub memory: Arc<MemoryPool>,
+    pub state: Mutex<ModuleState>,
+    pub log: Arc<ModuleLog>,
+    pub metrics: Metrics,
+    /// The nanoseconds of processor time that its calls have used.
+    pub cpu_nanos: Arc<AtomicU64>,
+}
+
+impl Environment {
+    /// An environment with no state, in which nothing has run. The log's lines go by `id`.
+    pub fn new(
+        id: &str,
+        settings: SandboxSettings,
+        config: Vec<u8>,
+        limits: Limits,
+    ) -> Environment {
+        let (memory, log) = (MemoryPool::new(u64::MAX), Arc::new(ModuleLog::new(id.into(), false)));
+        let (state, metrics, cpu_nanos) = Default::default();
+        Environment { settings, config, limits, memory, state, log, metrics, cpu_nanos }
+    }
+}
+
+pub struct Host {
+    pub environment: Arc<Environment>,
+    pub limiter: Limiter,
+    pub may_change_state: bool,
+    pub streams: [LogStream; 2],
+    wasi: WasiCtx,
+    table: ResourceTable,
+}
+
+impl Host {
+    pub fn new(environment: &Arc<Environment>) -> wasmtime::Result<Host> {
+        let settings = &environment.settings;
+        let streams = [Level::Info, Level::Warn].map(|level| LogStream {
+            log: environment.log.clone(),
+            level,
+            held: Arc::default(),
+        });
+        let mut wasi = WasiCtx::builder();
+        wasi.allow_tcp(false)
+            .allow_udp(false)
+            .allow_ip_name_lookup(false)
+            .max_random_size(LARGEST_WRITE as u64);
+        wasi.envs(&settings.env).stdout(streams[0].clone()).stderr(streams[1].clone());
+        if settings.allow_stdout {
+            wasi.stdout(AsyncStdoutStream::new(LARGEST_WRITE, tokio::io::stdout()));
+        }
+        for folder in &settings.allow_read {
+            wasi.preopened_dir(folder, folder.to_string_lossy(), FsPerms::ReadOnly)?;
+        }
+        let mut table = ResourceTable::new();
+        table.set_max_capacity(MOST_HANDLES);
+        let limiter = Limiter::new(settings.memory, environment.memory.clone());
+        Ok(Host {
+            environment: environment.clone(),
+            limiter,
+            may_change_state: false,
+            streams,
+            wasi: wasi.build(),
+            table,
+        })
+    }
+
+    fn metric(&self, name: String, change: impl FnOnce(&mut f64)) {
+        if let Err(why) = self.environment.metrics.update(name, change) {
+            self.environment.log.write(Level::Warn, why);
+        }
+    }
+}
+
+impl WasiView for Host {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+    }
+}
+
+impl types::Host for Host {}
+
+impl host::Host for Host {
+    fn node(&mut self) -> host::NodeInfo {
+        crate::node_info::NODE.clone()
+    }
+
+    fn log(&mut self, level: host::Level, message: String) {
+        let level = match level {
+            host::Level::Debug => Level::Debug,
+            host::Level::Info => Level::Info,
+            host::Level::Warn => Level::Warn,
+            host::Level::Error => Level::Error,
+        };
+        self.environment.log.write(level, &message);
+    }
+
+    fn count(&mut self, name: String, amount: u64) {
+        self.metric(name, |total| *total += amount as f64);
+    }
+
+    fn gauge(&mut self, name: String, value: f64) {
+        self.metric(name, |current| *current = value);
+    }
+}
+
+impl state::Host for Host {
+    fn get(&mut self, key: Vec<u8>) -> Option<Vec<u8>> {
+        self.environment.state.lock().get(&key).map(|value| value.to_vec())
+    }
+
+    fn set(&mut self, key: Vec<u8>, value: Vec<u8>) -> Result<(), String> {
+        let limit = self.environment.settings.max_state;
+        if !self.may_change_state {
+            Err("state cannot be changed in configure or shutdown, or by a stateless module".into())
+        } else if !self.environment.state.lock().change(key.into(), Some(value.into()), limit) {
+            Err(format!("the module's state would be larger than its max-state of {limit} bytes"))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn delete(&mut self, key: Vec<u8>) {
+        if self.may_change_state {
+            self.environment.state.lock().change(key.into(), None, 0);
+        }
+    }
+
+    fn scan(&mut self, start: Vec<u8>, limit: u32) -> Vec<(Vec<u8>, Vec<u8>)> {
+        self.environment.state.lock().scan(&start, limit as usize)
+    }
+}
+
+#[derive(Default)]
+struct Held {
+    line: Vec<u8>,
+    /// The end of what the current call has written.
+    latest: Vec<u8>,
+}
+
+/// A standard stream that goes to the module's log.
+#[derive(Clone)]
+pub struct LogStream {
+    log: Arc<ModuleLog>,
+    level: Level,
+    held: Arc<Mutex<Held>>,
+}
+
+impl LogStream {
+    /// Logs any unfinished line, and returns the last that the call wrote.
+    pub fn end_call(&self) -> Vec<u8> {
+        let mut held = self.held.lock();
+        if !held.line.is_empty() {
+            self.log.write(self.level, &String::from_utf8_lossy(&std::mem::take(&mut held.line)));
+        }
+        std::mem::take(&mut held.latest)
+    }
+}
+
+impl OutputStream for LogStream {
+    fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
+        let held = &mut *self.held.lock();
+        held.latest.extend_from_slice(&bytes[bytes.len().saturating_sub(HELD)..]);
+        held.latest.drain(..held.latest.len().saturating_sub(HELD));
+        for piece in bytes.split_inclusive(|&byte| byte == b'\n').take(LARGEST_WRITE) {
+            held.line.extend(piece.iter().take((HELD + 1).saturating_sub(held.line.len())));
+            if piece.ends_with(b"\n") {
+                self.log.write(self.level, &String::from_utf8_lossy(&held.line));
+                held.line.clear();
+            }
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> StreamResult<()> {
+        Ok(())
+    }
+
+    fn check_write(&mut self) -> StreamResult<usize> {
+        Ok(LARGEST_WRITE)
+    }
+}
+
+#[wasmtime_wasi::async_trait]
+impl Pollable for LogStream {
+    async fn ready(&mut self) {}
+}
+
+impl IsTerminal for LogStream {
+    fn is_terminal(&self) -> bool {
+        false
+    }
+}
+
+impl StdoutStream for LogStream {
+    fn p2_stream(&self) -> Box<dyn OutputStream> {
+        Box::new(self.clone())
+    }
+
+    /// Only WASI 0.3 asks for this, and it is not linked.
+    fn async_stream(&self) -> Box<dyn tokio::io::AsyncWrite + Send + Sync> {
+        Box::new(tokio::io::sink())
+    }
+}

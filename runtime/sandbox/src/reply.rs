@@ -1,0 +1,103 @@
+//! Checks what a filter returned, before anyone else reads it.
+
+use crate::bindings::exports::weir::plugin::filtering::Reply;
+use crate::bindings::weir::plugin::types::BatchResult;
+use weir_event::{Batch, Label, Limits, text};
+
+/// What a batch or a refusal costs in memory beyond its bytes, so that many small ones are bounded too.
+const OVERHEAD: usize = 512;
+const LONGEST_REASON: usize = 2048;
+
+/// An event that a filter does not pass on, as it was before the filter.
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    pub event: Batch,
+    /// Whether that was on purpose, as opposed to a failure.
+    pub rejected: bool,
+    pub reason: String,
+}
+
+/// What a filter made of some events.
+#[derive(Clone, Debug, Default)]
+pub struct Outcome {
+    pub passed: Vec<Batch>,
+    pub refused: Vec<Refusal>,
+    /// What this counts for against the bound on a step's output.
+    pub(crate) size: usize,
+}
+
+impl Outcome {
+    pub(crate) fn append(&mut self, mut more: Outcome) {
+        self.passed.append(&mut more.passed);
+        self.refused.append(&mut more.refused);
+        self.size += more.size;
+    }
+
+    fn pass(
+        &mut self,
+        label: Label,
+        entries: Vec<u8>,
+        limits: Limits,
+        room: usize,
+    ) -> Result<(), String> {
+        self.size += OVERHEAD + label.tag.len() + entries.len();
+        if self.size > room {
+            return Err("it is larger than a quarter of the module's memory".into());
+        }
+        let batch = Batch::validate(label, entries.into(), limits)
+            .map_err(|invalid| invalid.to_string())?;
+        self.passed.extend(Some(batch).filter(|batch| !batch.is_empty()));
+        Ok(())
+    }
+
+    pub(crate) fn of_tick(
+        batches: Vec<BatchResult>,
+        label: &Label,
+        limits: Limits,
+        room: usize,
+    ) -> Result<Outcome, String> {
+        let mut outcome = Outcome::default();
+        for batch in batches {
+            outcome.pass(
+                Label { tag: batch.tag.parse()?, ..label.clone() },
+                batch.entries,
+                limits,
+                room,
+            )?;
+        }
+        Ok(outcome)
+    }
+
+    pub(crate) fn of_call(
+        reply: Reply,
+        input: &[Batch],
+        limits: Limits,
+        room: usize,
+    ) -> Result<Outcome, String> {
+        const NO_SUCH_EVENT: &str =
+            "it names an event that was not in the call, or names one twice";
+        let mut outcome = Outcome::default();
+        for passed in reply.passed {
+            let mut label = input.get(passed.batch as usize).ok_or(NO_SUCH_EVENT)?.label.clone();
+            if let Some(tag) = passed.tag {
+                label.tag = tag.parse()?;
+            }
+            outcome.pass(label, passed.entries, limits, room)?;
+        }
+        let rejected = reply.rejected.into_iter().map(|refusal| (refusal, true));
+        let mut refusals: Vec<_> =
+            rejected.chain(reply.failed.into_iter().map(|refusal| (refusal, false))).collect();
+        refusals.sort_by_key(|(refusal, _)| (refusal.batch, refusal.event));
+        for same_batch in refusals.chunk_by(|(a, _), (b, _)| a.batch == b.batch) {
+            let mut events = (0..)
+                .zip(input.get(same_batch[0].0.batch as usize).ok_or(NO_SUCH_EVENT)?.singles());
+            for (refusal, rejected) in same_batch {
+                let (_, event) =
+                    events.find(|(index, _)| *index == refusal.event).ok_or(NO_SUCH_EVENT)?;
+                let reason = text::shortened(&refusal.reason, LONGEST_REASON).into_owned();
+                outcome.refused.push(Refusal { event, rejected: *rejected, reason });
+            }
+        }
+        Ok(outcome)
+    }
+}

@@ -1,0 +1,218 @@
+//! The files that have had one name, oldest first, and their saved positions.
+
+use super::Tail;
+use super::content;
+use super::lines::{Lines, Target};
+use super::part::{Part, Place};
+use anyhow::Context;
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+use weir_event::format::Held;
+use weir_store::Values;
+
+/// How long a rotated file must be quiet before its writer is taken to have left it: when the
+/// next file has lines, and when it has none.
+const SUCCEEDED: Duration = Duration::from_secs(1);
+pub const ABANDONED: Duration = Duration::from_secs(5);
+
+pub type Chains = BTreeMap<PathBuf, Chain>;
+pub type Changes = Vec<(Bytes, Option<Bytes>)>;
+
+/// What is saved of a chain, apart from its parts. The order of the fields is the format.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Memory {
+    /// A rotated file that was written after this, and is not known, came and went unseen.
+    pub since: u64,
+    /// Where the name led when it was last a symbolic link.
+    pub link: Option<OsString>,
+    held: Held,
+}
+
+pub struct Chain {
+    pub parts: Vec<Part>,
+    pub memory: Memory,
+    saved: Option<Memory>,
+    /// Whether a rotation has been noticed, and not all of its files have been dealt with.
+    pub rotating: bool,
+    target: Target,
+    last_read: Instant,
+}
+
+/// When a chain wants its next turn.
+pub enum Next {
+    Now,
+    At(Instant),
+    /// When a file changes.
+    Later,
+}
+
+/// What a turn needs.
+pub struct Tools<'a> {
+    pub tail: &'a Tail,
+    pub lines: Lines,
+    pub buffer: Vec<u8>,
+    pub once: bool,
+}
+
+/// A chain's key is its name. A part's is that, a zero, and its id.
+fn key(name: &Path, part: Option<&Part>) -> Bytes {
+    let id = part.map(|part| [&[0][..], &part.id.to_be_bytes()].concat());
+    [name.as_os_str().as_bytes(), &id.unwrap_or_default()].concat().into()
+}
+
+fn encode(value: &impl Serialize) -> Option<Bytes> {
+    Some(postcard::to_stdvec(value).expect("a position is plain data").into())
+}
+
+/// The saved chains whose names the globs still take. The others keep their positions.
+pub fn restore(values: &Values, tail: &Tail, source: &str) -> anyhow::Result<Chains> {
+    let mut chains = Chains::new();
+    for (key, value) in values {
+        let (name, id) = key.split_at(memchr::memchr(0, key).unwrap_or(key.len()));
+        let name = Path::new(OsStr::from_bytes(name));
+        let unreadable = || format!("the saved position of {} is unreadable", name.display());
+        match id.last_chunk() {
+            None if tail.follows(name) => {
+                let memory: Memory = postcard::from_bytes(value).with_context(unreadable)?;
+                let chain = Chain {
+                    saved: Some(memory.clone()),
+                    memory,
+                    ..Chain::new(tail.target(name, source))
+                };
+                chains.insert(name.into(), chain);
+            }
+            Some(id) if let Some(chain) = chains.get_mut(name) => {
+                chain.parts.push(Part::restore(
+                    u64::from_be_bytes(*id),
+                    postcard::from_bytes(value).with_context(unreadable)?,
+                ));
+            }
+            _ => {}
+        }
+    }
+    Ok(chains)
+}
+
+impl Chain {
+    pub fn new(target: Target) -> Chain {
+        let memory = Memory { since: content::nanos(SystemTime::now()), ..Memory::default() };
+        Chain {
+            parts: Vec::new(),
+            memory,
+            saved: None,
+            rotating: false,
+            target,
+            last_read: Instant::now(),
+        }
+    }
+
+    /// Lists what has changed since it was last saved.
+    pub fn save(&mut self, name: &Path, changes: &mut Changes) {
+        if self.is_spent() {
+            return changes.push((key(name, None), None));
+        } else if self.saved.as_ref() != Some(&self.memory) {
+            changes.push((key(name, None), encode(&self.memory)));
+            self.saved = Some(self.memory.clone());
+        }
+        for part in self.parts.iter_mut().filter(|part| !part.is_saved) {
+            changes.push((key(name, Some(part)), encode(&part.position)));
+            part.is_saved = true;
+        }
+    }
+
+    /// Whether there is nothing left to remember.
+    pub fn is_spent(&self) -> bool {
+        self.parts.is_empty() && self.memory.held.is_empty()
+    }
+
+    /// Whether a turn would have anything to do, now or later.
+    pub fn has_work(&self) -> bool {
+        !self.memory.held.is_empty()
+            || self.parts.iter().any(|part| part.has_unread() || part.position.unterminated)
+    }
+
+    /// Forgets a part. Its file must not be taken for a new one afterwards.
+    pub fn forget(&mut self, name: &Path, index: usize, lines: &mut Lines, changes: &mut Changes) {
+        let mut part = self.parts.remove(index);
+        part.give_up(lines, &mut self.target, &mut self.memory.held);
+        if part.path().is_some() {
+            self.memory.since = self.memory.since.max(part.stamp.modified);
+        }
+        changes.push((key(name, Some(&part)), None));
+    }
+
+    /// Reads some lines. `NotFound` means that a scan must find out where they are.
+    pub fn turn(&mut self, name: &Path, tools: &mut Tools) -> io::Result<Next> {
+        // Newest first: if a file has lines, its writer had by then finished with the one before.
+        for (age, part) in self.parts.iter_mut().rev().enumerate() {
+            if age < 2 || part.content.is_some() {
+                part.refresh();
+            }
+        }
+        let (mut next, mut denied) = (Next::Later, None);
+        for index in 0..self.parts.len() {
+            let is_succeeded = self.parts[index + 1..].iter().any(|later| later.lag() > 0);
+            let part = &mut self.parts[index];
+            let is_unread = part.has_unread();
+            if matches!(part.position.place, Place::Gone(_)) && part.content.is_none() {
+                continue;
+            } else if !is_unread {
+                let is_current = part.path() == Some(name) && !part.is_gzip();
+                if !part.position.unterminated || is_current && !tools.once {
+                    continue;
+                }
+                let due = part.changed + if is_succeeded { SUCCEEDED } else { ABANDONED };
+                match (tools.once || due <= Instant::now(), is_succeeded) {
+                    (true, _) => {}
+                    (false, true) => return Ok(Next::At(due)),
+                    (false, false) => {
+                        next = Next::At(due);
+                        continue;
+                    }
+                }
+            }
+            if part.is_blank()
+                && part.stamp.size > 0
+                && part.content.is_some()
+                && part.path() == Some(name)
+            {
+                // While it seemed empty, it may have been written, copied and truncated.
+                return Err(io::ErrorKind::NotFound.into());
+            } else if part.is_gzip() && part.content.is_none() && !content::may_open_gzip() {
+                return Ok(Next::At(Instant::now() + Duration::from_millis(20)));
+            }
+            match part.read(
+                !is_unread,
+                &mut tools.buffer,
+                &mut tools.lines,
+                &mut self.target,
+                &mut self.memory.held,
+            ) {
+                // A rotated file that is out of reach must not hold up the live one for good.
+                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                    denied = Some(error)
+                }
+                read => {
+                    self.last_read = Instant::now();
+                    let is_closable = part.path().is_some() && !part.is_gzip();
+                    part.content.take_if(|_| is_closable && content::budget_used() > 1.0);
+                    return read.map(|()| if self.has_work() { Next::Now } else { Next::Later });
+                }
+            }
+        }
+        if !self.memory.held.is_empty() {
+            let due = self.last_read + tools.tail.hold;
+            if !tools.once && due > Instant::now() {
+                return Ok(Next::At(due));
+            }
+            tools.lines.flush(&mut self.target, &mut self.memory.held);
+        }
+        denied.map_or(Ok(next), Err)
+    }
+}

@@ -1,0 +1,192 @@
+//! Follows files.
+//!
+//! Each name that fits the globs has a [`chain::Chain`] of parts: the file that is there now, and
+//! those that rotation has moved away. [`scan`] keeps the chains true to the disk, and [`follow`]
+//! gives each chain a turn, in which its oldest part with unread lines is read.
+
+mod chain;
+mod content;
+mod follow;
+mod kubernetes;
+mod lines;
+mod part;
+mod scan;
+mod siblings;
+mod watch;
+
+use crate::collector::{self, Stream};
+use crate::{Context, Intake, Reader, Source};
+use encoding_rs::Encoding;
+use glob::{MatchOptions, Pattern};
+use lines::{Lines, Target};
+use regex::Regex;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::mpsc;
+use weir_config::{Options, Result};
+use weir_event::format::{Container, Format, Multiline, Parser};
+use weir_event::{Batch, Limits};
+use weir_store::{Stage, Values};
+
+/// As in a shell, `*` stays within one part of a path.
+const GLOBBING: MatchOptions = MatchOptions {
+    case_sensitive: true,
+    require_literal_separator: true,
+    require_literal_leading_dot: false,
+};
+
+struct Tail {
+    globs: Vec<Pattern>,
+    excludes: Vec<Pattern>,
+    tag: String,
+    path_key: Option<String>,
+    start_at_end: bool,
+    encoding: &'static Encoding,
+    parser: Parser,
+    container: Option<Container>,
+    multiline: Option<Multiline>,
+    /// How long held lines wait for their end.
+    hold: Duration,
+    watches: bool,
+    poll_interval: Duration,
+    limits: Limits,
+}
+
+pub fn read(options: &mut Options, limits: Limits) -> Result<Source> {
+    let mut globs = |name| {
+        Ok(options
+            .all(&[name])
+            .iter()
+            .map(|node| node.globs())
+            .collect::<Result<Vec<_>>>()?
+            .concat())
+    };
+    let (globs, mut excludes) = (globs("path")?, globs("exclude")?);
+    if globs.is_empty() {
+        return Err(options.missing("path"));
+    }
+    // `exclude "*.gz"` is meant for files in any folder.
+    let folder = Pattern::escape(&options.place().folder().to_string_lossy()) + "/";
+    for exclude in &mut excludes {
+        if let Some(name) =
+            exclude.as_str().strip_prefix(&folder).filter(|name| !name.contains('/'))
+        {
+            *exclude = Pattern::new(&format!("/**/{name}")).unwrap_or(exclude.clone());
+        }
+    }
+    let (format, container) = format(options)?;
+    let time_key = options.get("time-key")?.unwrap_or_else(|| "time".into());
+    let multiline = options.block("multiline", multiline)?;
+    let encoding = options.parse("encoding", |label| {
+        Encoding::for_label_no_replacement(label.as_bytes())
+            .ok_or("write an encoding such as utf-8, latin1, shift_jis or utf-16le")
+    })?;
+    Ok(Source::Reader(Arc::new(Tail {
+        globs,
+        excludes,
+        tag: collector::tag_option(options, "tail")?,
+        path_key: options.get("path-key")?,
+        start_at_end: options
+            .choice("start", &[("beginning", false), ("end", true)])?
+            .unwrap_or(false),
+        encoding: encoding.unwrap_or(encoding_rs::UTF_8),
+        parser: Parser::new(format, time_key, collector::time_options(options)?),
+        container,
+        hold: multiline
+            .as_ref()
+            .and_then(|(_, timeout)| *timeout)
+            .unwrap_or(Duration::from_secs(2)),
+        multiline: multiline.map(|(multiline, _)| multiline),
+        watches: options.get("watch")?.unwrap_or(true),
+        poll_interval: options.get("poll-interval")?.unwrap_or(Duration::from_millis(250)),
+        limits,
+    })))
+}
+
+fn format(options: &mut Options) -> Result<(Format, Option<Container>)> {
+    let names = ["text", "json", "logfmt", "nginx", "apache", "syslog", "regex", "cri", "docker"];
+    let name = options.choice("format", &names.map(|name| (name, name)))?.unwrap_or("text");
+    let regex = options.node("regex")?;
+    if let Some(regex) = regex.filter(|_| name != "regex") {
+        return Err(regex.place().error("`regex` goes with `format regex`"));
+    }
+    let with_groups = |text: &str| match Regex::new(text) {
+        Ok(regex) if regex.capture_names().flatten().next().is_none() => {
+            Err("no group has a name: write (?<name>…)".into())
+        }
+        regex => regex.map_err(|error| error.to_string()),
+    };
+    Ok(match name {
+        "json" => (Format::Json, None),
+        "logfmt" => (Format::Logfmt, None),
+        "nginx" | "apache" => (Format::Access, None),
+        "syslog" => (Format::SyslogFile, None),
+        "regex" => (
+            Format::Regex(regex.ok_or_else(|| options.missing("regex"))?.parse(with_groups)?),
+            None,
+        ),
+        "cri" => (Format::Text, Some(Container::Cri)),
+        "docker" => (Format::Text, Some(Container::Docker)),
+        _ => (Format::Text, None),
+    })
+}
+
+fn multiline(options: &mut Options) -> Result<(Multiline, Option<Duration>)> {
+    let multiline =
+        match (options.parse("start", Regex::new)?, options.parse("continue", Regex::new)?) {
+            (Some(start), None) => Multiline::Start(start),
+            (None, Some(continuation)) => Multiline::Continue(continuation),
+            _ => {
+                return Err(options.place().error("`multiline` takes either `start` or `continue`"));
+            }
+        };
+    Ok((multiline, options.get("timeout")?))
+}
+
+impl Tail {
+    fn is_excluded(&self, path: &Path) -> bool {
+        fits(&self.excludes, path)
+    }
+
+    fn follows(&self, path: &Path) -> bool {
+        fits(&self.globs, path) && !self.is_excluded(path)
+    }
+
+    /// What the events of the file with this name get.
+    fn target(&self, name: &Path, source: &str) -> Target {
+        let path = name.to_string_lossy();
+        let dotted: Vec<&str> = path.split(['/', '.']).filter(|part| !part.is_empty()).collect();
+        let tag = self.tag.split_inclusive('}').map(|piece| {
+            // A star in a field's name is just that.
+            let (plain, field) = piece.split_at(piece.rfind("%{").unwrap_or(piece.len()));
+            plain.replace('*', &dotted.join(".").replace('%', "%%")) + field
+        });
+        let mut fields = self.container.and_then(|_| kubernetes::fields(&path)).unwrap_or_default();
+        fields.extend(self.path_key.clone().map(|key| (key, path.to_string())));
+        Target { stream: Stream::new(&tag.collect::<String>(), source, path.to_string()), fields }
+    }
+}
+
+fn fits(patterns: &[Pattern], path: &Path) -> bool {
+    patterns.iter().any(|pattern| pattern.matches_with(&path.to_string_lossy(), GLOBBING))
+}
+
+impl Reader for Tail {
+    fn start(
+        self: Arc<Self>,
+        context: Context,
+        positions: Values,
+        once: bool,
+    ) -> anyhow::Result<mpsc::Receiver<Intake>> {
+        follow::start(self, context, &positions, once)
+    }
+
+    fn parse_again(&self, lines: &Batch, stage: &Stage) -> Intake {
+        let mut target = self.target(Path::new(&lines.label.origin.place), &stage.id);
+        let mut parser = Lines::new(self);
+        let texts = lines.entries().filter_map(|entry| entry.record().get("message")?.as_str());
+        texts.for_each(|text| parser.again(&mut target, text));
+        parser.collector.take(stage)
+    }
+}

@@ -1,0 +1,406 @@
+//! Finds new files, and finds out what rotation has done to the known ones.
+
+use super::chain::{ABANDONED, Chain, Chains, Changes};
+use super::content::{self, Content, Identity, Seen};
+use super::lines::Lines;
+use super::part::{self, Likeness, Part, Place};
+use super::siblings::{self, Files, Search, family};
+use super::{GLOBBING, Tail};
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
+use std::io;
+use std::path::{Path, PathBuf};
+use weir_event::Time;
+
+/// A new file that looks like a copy of a known one is left alone until it has rested this many
+/// seconds. Rotation will by then have truncated or deleted the original.
+const COPYING: i64 = 30;
+/// The positions of files that have all vanished are kept this many seconds, for a mount to return.
+const REMEMBERED: i64 = 3600;
+/// How many finished files outside the globs a chain keeps watching.
+const ROTATED_KEPT: usize = 16;
+
+/// One pass over the disk.
+pub struct Scan<'a> {
+    tail: &'a Tail,
+    source: &'a str,
+    once: bool,
+    now: i64,
+    /// What the globs take.
+    matched: Files,
+    /// The files that belong to a part.
+    known: HashSet<Identity>,
+    /// For each family, its files in `matched` that do not.
+    newcomers: HashMap<PathBuf, Files>,
+    /// The first bytes of files that have been compared.
+    heads: HashMap<Identity, Vec<u8>>,
+    /// The families that changed during the scan, which must be looked at again.
+    pub unsettled: HashSet<PathBuf>,
+    /// The first file or folder that could not be read.
+    pub problem: Option<String>,
+}
+
+impl<'a> Scan<'a> {
+    pub fn run(
+        tail: &'a Tail,
+        source: &'a str,
+        once: bool,
+        chains: &mut Chains,
+        lines: &mut Lines,
+        changes: &mut Changes,
+    ) -> Scan<'a> {
+        let (matched, known, newcomers, heads, unsettled) = Default::default();
+        let now = Time::now().seconds().into();
+        let mut scan = Scan {
+            tail,
+            source,
+            once,
+            now,
+            matched,
+            known,
+            newcomers,
+            heads,
+            unsettled,
+            problem: None,
+        };
+        scan.glob();
+        scan.survey(chains);
+        scan.settle(chains);
+        scan.adopt_new_names(chains);
+        for (name, chain) in chains {
+            scan.prune(name, chain, lines, changes);
+        }
+        scan
+    }
+
+    fn glob(&mut self) {
+        let paths = self
+            .tail
+            .globs
+            .iter()
+            .flat_map(|glob| glob::glob_with(glob.as_str(), GLOBBING))
+            .flatten();
+        for path in paths {
+            match path {
+                Ok(path) if self.tail.is_excluded(&path) => {}
+                Ok(path) => self.matched.extend(Seen::at(&path).map(|seen| (path, seen))),
+                Err(error) => self.fail(error.path(), error.error()),
+            }
+        }
+    }
+
+    fn fail(&mut self, path: &Path, error: &io::Error) {
+        if error.kind() == io::ErrorKind::NotFound {
+            self.unsettled.insert(family(path).into());
+        } else if self.problem.is_none() {
+            self.problem = Some(format!("cannot read {}: {error}", path.display()));
+        }
+    }
+
+    /// Notes which files have changed, and which chains show signs of a rotation.
+    fn survey(&mut self, chains: &mut Chains) {
+        let present: HashSet<Identity> = self.matched.values().map(|seen| seen.identity).collect();
+        self.known = chains
+            .values()
+            .flat_map(|chain| &chain.parts)
+            .filter_map(|part| part.position.identity)
+            .collect();
+        for (path, seen) in
+            self.matched.iter().filter(|(_, seen)| !self.known.contains(&seen.identity))
+        {
+            self.newcomers.entry(family(path).into()).or_default().insert(path.clone(), *seen);
+        }
+        for (name, chain) in chains {
+            let has_newcomers =
+                !self.newcomers.is_empty() && self.newcomers.contains_key(family(name));
+            for part in &mut chain.parts {
+                let identity = part.position.identity;
+                let seen = part
+                    .path()
+                    .and_then(|path| self.matched.get(path).copied().or_else(|| Seen::at(path)));
+                match seen.filter(|seen| Some(seen.identity) == identity) {
+                    Some(_) if part.content.is_some() => part.refresh(),
+                    Some(seen) => part.see(seen.stamp),
+                    None if part.path().is_some()
+                        || identity.is_some_and(|identity| present.contains(&identity)) =>
+                    {
+                        part.put(Place::Missing)
+                    }
+                    None => {}
+                }
+                chain.rotating |= part.is_blank() && part.has_unread();
+                if (has_newcomers || chain.rotating)
+                    && part.verify().is_err()
+                    && part.position.identity.is_none()
+                {
+                    identity.map(|identity| self.known.remove(&identity));
+                }
+                chain.rotating |= part.position.place == Place::Missing;
+            }
+            chain.rotating |=
+                self.matched.get(name).is_some_and(|seen| !self.known.contains(&seen.identity));
+        }
+    }
+
+    /// Finds the missing parts of the chains that are rotating, and then their new ones.
+    fn settle(&mut self, chains: &mut Chains) {
+        let mut rotating: Vec<_> = chains.iter_mut().filter(|(_, chain)| chain.rotating).collect();
+        if rotating.is_empty() {
+            return;
+        }
+        let search = |(name, chain): &(&PathBuf, &mut Chain)| Search {
+            roots: [name.to_path_buf()]
+                .into_iter()
+                .chain(chain.memory.link.clone().map(PathBuf::from))
+                .collect(),
+            inodes: missing(&chain.parts)
+                .filter_map(|part| Some(part.position.identity?.inode))
+                .collect(),
+        };
+        let searches: Vec<Search> = rotating.iter().map(search).collect();
+        let found = siblings::find(&searches);
+        let all = self.matched.iter().chain(found.iter().flatten());
+        let by_identity: HashMap<Identity, (PathBuf, Seen)> =
+            all.map(|(path, seen)| (seen.identity, (path.clone(), *seen))).collect();
+
+        for ((name, chain), beside) in rotating.iter_mut().zip(&found) {
+            for part in chain.parts.iter_mut().filter(|part| part.position.place == Place::Missing)
+            {
+                if let Some((path, seen)) =
+                    part.position.identity.and_then(|identity| by_identity.get(&identity))
+                {
+                    part.put(Place::At(path.into()));
+                    if part.content.is_none() {
+                        part.see(seen.stamp);
+                    }
+                } else if let Err(error) = self.find_copy(name, part, chain.memory.since, beside) {
+                    self.fail(name, &error);
+                }
+            }
+        }
+        for (((name, chain), beside), search) in rotating.into_iter().zip(&found).zip(&searches) {
+            if missing(&chain.parts).next().is_none()
+                && let Err(error) = self.extend(name, chain, beside, &search.roots)
+            {
+                self.fail(name, &error);
+            }
+        }
+    }
+
+    fn likeness(&mut self, part: &Part, path: &Path, seen: Seen) -> io::Result<Likeness> {
+        let open = || Content::open(path, seen.identity);
+        part.likeness(self.head(path, seen)?, open)
+    }
+
+    /// A file that may not be read has no head, so that it is like no other.
+    fn head(&mut self, path: &Path, seen: Seen) -> io::Result<&[u8]> {
+        Ok(match self.heads.entry(seen.identity) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => unknown.insert(match Content::open(path, seen.identity) {
+                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Vec::new(),
+                content => part::head(&mut content?)?,
+            }),
+        })
+    }
+
+    /// Looks for a part's content in files that are not known. The file that now has the name is
+    /// not among them: one that starts as its predecessor did is still new.
+    fn find_copy(
+        &mut self,
+        name: &Path,
+        part: &mut Part,
+        since: u64,
+        beside: &Files,
+    ) -> io::Result<()> {
+        let current = beside.get(name).map(|seen| seen.identity);
+        let mut candidates = self.newcomers.get(family(name)).cloned().unwrap_or_default();
+        candidates.extend(beside.clone());
+        let mut best = None;
+        for (path, seen) in candidates {
+            if self.known.contains(&seen.identity) || Some(seen.identity) == current {
+                continue;
+            }
+            let likeness = self.likeness(part, &path, seen)?;
+            let is_recent = seen.stamp.modified >= since;
+            let rank = (
+                likeness,
+                !content::is_gzip(&path),
+                is_recent,
+                std::cmp::Reverse(seen.stamp.modified),
+            );
+            let fits = likeness == Likeness::Same || likeness == Likeness::Shorter && is_recent;
+            if fits && best.as_ref().is_none_or(|(best, _, _)| rank > *best) {
+                best = Some((rank, path, seen));
+            }
+        }
+        match best {
+            Some((_, path, seen)) => {
+                self.known.insert(seen.identity);
+                part.move_to_copy(&path, seen);
+            }
+            None => part.put(Place::Gone(self.now)),
+        }
+        Ok(())
+    }
+
+    /// Whether a file may be a copy of one of these parts that rotation is still making.
+    fn may_be_copy<'p>(
+        &mut self,
+        path: &Path,
+        seen: Seen,
+        parts: impl Iterator<Item = &'p Part>,
+    ) -> io::Result<bool> {
+        if self.once || self.now - seen.touched > COPYING {
+            return Ok(false);
+        } else if self.head(path, seen)?.is_empty() {
+            return Ok(true);
+        }
+        for part in parts.filter(|part| part.path().is_some()) {
+            if self.likeness(part, path, seen)? != Likeness::Different {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Adds the files that had the name and lost it unseen, and then the one that has it now.
+    fn extend(
+        &mut self,
+        name: &Path,
+        chain: &mut Chain,
+        beside: &Files,
+        roots: &[PathBuf],
+    ) -> io::Result<()> {
+        let since = chain.memory.since;
+        let is_unseen = |(path, seen): &(&PathBuf, &Seen)| {
+            let is_rotated = !roots.contains(path) && roots.iter().any(|root| family(path) == root);
+            is_rotated && seen.stamp.modified > since && !(1..since).contains(&seen.identity.born)
+        };
+        let mut unseen: Vec<_> = beside.iter().filter(is_unseen).collect();
+        // The clock of a file system is coarse. A higher number is older, and a higher date newer.
+        unseen.sort_by_key(|(path, seen)| {
+            let number = path
+                .to_string_lossy()
+                .trim_end_matches(".gz")
+                .rsplit('.')
+                .next()
+                .and_then(|last| last.parse::<u16>().ok());
+            (seen.stamp.modified, std::cmp::Reverse(number), content::is_gzip(path))
+        });
+        let mut is_waiting = false;
+        for (path, seen) in unseen {
+            if self.known.contains(&seen.identity) {
+                continue;
+            } else if self.may_be_copy(path, *seen, chain.parts.iter())? {
+                is_waiting = true;
+            } else {
+                self.adopt(chain, path, *seen)?;
+                if let [.., current, unseen] = &mut chain.parts[..]
+                    && current.path() == Some(name)
+                    && !current.is_begun()
+                {
+                    (current.id, unseen.id, current.is_saved) = (unseen.id, current.id, false);
+                    std::mem::swap(current, unseen);
+                }
+            }
+        }
+        if let Some(seen) = beside.get(name).filter(|seen| !self.known.contains(&seen.identity)) {
+            self.adopt_current(name, chain, *seen)?;
+        }
+        chain.rotating = is_waiting;
+        Ok(())
+    }
+
+    fn adopt(&mut self, chain: &mut Chain, path: &Path, seen: Seen) -> io::Result<()> {
+        chain.parts.push(Part::new(chain.parts.last().map_or(0, |last| last.id + 1), path, seen)?);
+        self.known.insert(seen.identity);
+        Ok(())
+    }
+
+    fn adopt_current(&mut self, name: &Path, chain: &mut Chain, seen: Seen) -> io::Result<()> {
+        chain.memory.link =
+            name.is_symlink().then(|| name.canonicalize().ok()).flatten().map(Into::into);
+        self.adopt(chain, name, seen)
+    }
+
+    fn adopt_new_names(&mut self, chains: &mut Chains) {
+        if self.newcomers.is_empty() {
+            return;
+        }
+        let mut relatives: HashMap<&Path, Vec<&Part>> = HashMap::new();
+        for (name, chain) in &*chains {
+            relatives.entry(family(name)).or_default().extend(&chain.parts);
+        }
+        let mut new = Vec::new();
+        for (stem, files) in std::mem::take(&mut self.newcomers) {
+            for (path, seen) in files {
+                if self.known.contains(&seen.identity)
+                    || chains.contains_key(&path)
+                    || self.unsettled.contains(&stem)
+                {
+                    continue;
+                }
+                let mut adopt = || {
+                    if let Some(parts) = relatives.get(&*stem).filter(|_| path != stem)
+                        && self.may_be_copy(&path, seen, parts.iter().copied())?
+                    {
+                        return Ok(None);
+                    }
+                    let mut chain = Chain::new(self.tail.target(&path, self.source));
+                    self.adopt_current(&path, &mut chain, seen).map(|()| Some(chain))
+                };
+                match adopt() {
+                    Ok(chain) => new.extend(chain.map(|chain| (path, chain))),
+                    Err(error) => self.fail(&path, &error),
+                }
+            }
+        }
+        chains.extend(new);
+    }
+
+    /// Closes the files that are finished, and forgets the parts that cannot matter any more.
+    fn prune(&self, name: &Path, chain: &mut Chain, lines: &mut Lines, changes: &mut Changes) {
+        let is_present = chain.parts.iter().any(|part| part.path().is_some());
+        let mut rotated = 0;
+        for index in (0..chain.parts.len()).rev() {
+            let part = &mut chain.parts[index];
+            let is_current = part.path() == Some(name);
+            let is_finished = !part.has_unread() && (is_current || !part.position.unterminated);
+            if is_finished
+                && part.is_quiet_for(ABANDONED)
+                && (!is_current || content::budget_used() > 0.75)
+            {
+                part.content = None;
+            }
+            let is_over = match &part.position.place {
+                Place::Missing => false,
+                Place::Gone(since) => {
+                    let is_for_good = part.position.identity.is_none()
+                        || is_present
+                        || self.now - since > REMEMBERED;
+                    part.content.is_none() && is_for_good
+                }
+                Place::At(path) => {
+                    let is_rotated = !is_current && !self.matched.contains_key(Path::new(path));
+                    rotated += usize::from(is_rotated);
+                    is_rotated && rotated > ROTATED_KEPT && is_finished && !chain.rotating
+                }
+            };
+            if is_over {
+                if part.lag() > 0 {
+                    tracing::warn!(
+                        "{}: {} was deleted or truncated before its last {} bytes were read",
+                        self.source,
+                        name.display(),
+                        part.lag()
+                    );
+                }
+                chain.forget(name, index, lines, changes);
+            }
+        }
+    }
+}
+
+fn missing(parts: &[Part]) -> impl Iterator<Item = &Part> {
+    parts.iter().filter(|part| part.position.place == Place::Missing)
+}

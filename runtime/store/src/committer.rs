@@ -1,0 +1,160 @@
+//! The thread that makes groups of steps durable.
+
+use crate::journal::Journal;
+use crate::state::{Group, Pending, State};
+use crate::store::{RETRY, Shared};
+use parking_lot::MutexGuard;
+use std::io;
+use std::time::{Duration, Instant};
+
+/// Under load, steps gather for this long, or until they reach [`GATHERED`].
+const INTERVAL: Duration = Duration::from_millis(4);
+pub const GATHERED: u64 = 1 << 20;
+const LARGEST_GROUP: u64 = 4 << 20;
+/// How long an intake queue's reader has before a batch is written down.
+pub const INTAKE_DELAY: Duration = Duration::from_millis(100);
+
+type Guard<'a> = MutexGuard<'a, State>;
+
+pub struct Committer {
+    pub journal: Journal,
+    last_start: Instant,
+    /// After a failure, only steps that may overtake are tried before this.
+    retry_at: Option<Instant>,
+}
+
+impl Committer {
+    pub fn new(journal: Journal) -> Committer {
+        Committer { journal, last_start: Instant::now(), retry_at: None }
+    }
+
+    /// Commits until the store closes.
+    pub fn run(&mut self, shared: &Shared) {
+        let mut state = shared.state.lock();
+        while !state.closing {
+            let now = Instant::now();
+            let intake_due = persist_intakes(&mut state, now);
+            let blocked_until = self.retry_at.filter(|retry_at| now < *retry_at);
+            let due = match blocked_until {
+                _ if state.pending.is_empty() => None,
+                Some(until) if !state.pending.iter().any(|step| step.may_overtake) => Some(until),
+                None if state.pending_size >= GATHERED
+                    || state.pending.iter().any(|step| step.done.is_some()) =>
+                {
+                    Some(now)
+                }
+                _ => Some(self.last_start + INTERVAL),
+            };
+            match due.into_iter().chain(intake_due).min() {
+                None => shared.wake_committer.wait(&mut state),
+                Some(due) if due > now => _ = shared.wake_committer.wait_until(&mut state, due),
+                Some(_) if blocked_until.is_some() => {
+                    let (overtaking, rest) =
+                        state.pending.drain(..).partition(|step| step.may_overtake);
+                    state.pending = rest;
+                    if self.commit(shared, &mut state, overtaking.into()).is_err() {
+                        MutexGuard::unlocked(&mut state, || std::thread::sleep(RETRY));
+                    }
+                }
+                Some(_) => {
+                    let result = self.commit_oldest(shared, &mut state);
+                    self.retry_at = result.is_err().then(|| Instant::now() + RETRY);
+                    shared.report(&mut state, 0, result);
+                }
+            }
+        }
+    }
+
+    /// Commits all that is left, once the store is closing.
+    pub fn finish(&mut self, shared: &Shared) -> io::Result<()> {
+        let mut state = shared.state.lock();
+        persist_intakes(&mut state, Instant::now() + INTAKE_DELAY);
+        while !state.pending.is_empty() {
+            self.commit_oldest(shared, &mut state)?;
+        }
+        Ok(())
+    }
+
+    fn commit_oldest(&mut self, shared: &Shared, state: &mut Guard) -> io::Result<()> {
+        if self.journal.is_long() {
+            self.checkpoint(state)?;
+        }
+        let mut size = 0;
+        let fitting = state.pending.iter().take_while(|step| {
+            size += step.size;
+            size <= LARGEST_GROUP
+        });
+        let count = fitting.count().max(1);
+        let steps = state.pending.drain(..count).collect();
+        self.commit(shared, state, steps).inspect_err(|_| {
+            // The other file may have room where the disk has none.
+            if self.journal.has_commits() {
+                let _ = self.checkpoint(state);
+            }
+        })
+    }
+
+    pub fn checkpoint(&mut self, state: &mut Guard) -> io::Result<()> {
+        let group = state.checkpoint();
+        MutexGuard::unlocked(state, || self.journal.checkpoint(&group))
+    }
+
+    /// Writes and applies the steps, or puts them back.
+    fn commit(
+        &mut self,
+        shared: &Shared,
+        state: &mut Guard,
+        steps: Vec<Pending>,
+    ) -> io::Result<()> {
+        self.last_start = Instant::now();
+        let written = MutexGuard::unlocked(state, || {
+            let groups: Vec<&Group> = steps.iter().map(|step| &step.group).collect();
+            if groups.iter().all(|group| group.ops.is_empty()) {
+                Ok(())
+            } else {
+                self.journal.commit(&groups)
+            }
+        });
+        if written.is_err() {
+            steps.into_iter().rev().for_each(|step| state.pending.push_front(step));
+            return written;
+        }
+        for step in steps {
+            state.pending_size -= step.size;
+            state.apply_all(step.group.ops, step.group.batches.into_iter().map(Some));
+            for (id, mark) in step.reveals {
+                state.reveal(id, mark);
+            }
+            step.done.map(|done| done.send(()));
+        }
+        shared.changed(state);
+        Ok(())
+    }
+}
+
+/// Lines up the batches that have waited too long in intake queues, and says when the next will.
+fn persist_intakes(state: &mut State, now: Instant) -> Option<Instant> {
+    let mut next = None;
+    let mut pending = Pending::default();
+    for id in &state.intakes {
+        let Some(queue) = state.queues.get_mut(id) else { continue };
+        let mut lined_up = queue.lined_up.max(queue.durable);
+        // Behind a backlog, there is no chance of finishing in time.
+        let delay = if queue.head < lined_up { Duration::ZERO } else { INTAKE_DELAY };
+        for item in queue.items_from(lined_up) {
+            if item.since + delay > now {
+                next = next.into_iter().chain([item.since + delay]).min();
+                break;
+            }
+            pending.group.append(&item.stored, vec![(*id, item.start)]);
+            lined_up = item.end();
+            pending.size += lined_up.offset - item.start.offset;
+        }
+        queue.lined_up = lined_up;
+    }
+    if !pending.group.ops.is_empty() {
+        state.pending_size += pending.size;
+        state.pending.push_back(pending);
+    }
+    next
+}

@@ -1,0 +1,371 @@
+//! What the store holds in memory, and the operations that change it. Recovery applies the same
+//! operations as a commit does.
+
+use crate::step::Stored;
+use crate::{Mark, Overflow, Policy, Step, Storage, Values};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Instant;
+use tokio::sync::{Notify, oneshot};
+
+/// Roughly what a batch in memory takes beyond its size on disk.
+const ITEM_OVERHEAD: u64 = 320;
+
+/// One change, as the journal has it. The order of the variants and fields is the format.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Op {
+    /// A queue exists.
+    Queue {
+        queue: u32,
+        name: String,
+        head: Mark,
+        spilled: Mark,
+    },
+    /// The group's next batch stands at these places.
+    Append {
+        places: Vec<(u32, Mark)>,
+        label_len: u32,
+        entries_len: u32,
+        checksum: u32,
+    },
+    Acknowledge {
+        queue: u32,
+        head: Mark,
+    },
+    /// Everything before the mark that is still wanted is in segments.
+    Spilled {
+        queue: u32,
+        spilled: Mark,
+    },
+    Remove {
+        queue: u32,
+    },
+    Put {
+        space: Arc<str>,
+        key: Bytes,
+        value: Option<Bytes>,
+    },
+}
+
+/// Operations, and a batch for each `Append` among them.
+#[derive(Default)]
+pub(crate) struct Group {
+    pub ops: Vec<Op>,
+    pub batches: Vec<Arc<Stored>>,
+}
+
+impl Group {
+    pub fn append(&mut self, stored: &Arc<Stored>, places: Vec<(u32, Mark)>) {
+        let (label_len, entries_len) =
+            (stored.label.len() as u32, stored.batch.bytes().len() as u32);
+        self.ops.push(Op::Append { places, label_len, entries_len, checksum: stored.checksum });
+        self.batches.push(stored.clone());
+    }
+}
+
+/// A step that is waiting for its commit.
+#[derive(Default)]
+pub(crate) struct Pending {
+    pub group: Group,
+    /// How far the commit lets each queue's reader go.
+    pub reveals: Vec<(u32, Mark)>,
+    pub size: u64,
+    pub may_overtake: bool,
+    pub done: Option<oneshot::Sender<()>>,
+}
+
+/// A batch in memory.
+#[derive(Clone)]
+pub(crate) struct Item {
+    pub start: Mark,
+    pub stored: Arc<Stored>,
+    pub since: Instant,
+    /// What it adds to [`State::resident`].
+    charge: u64,
+}
+
+impl Item {
+    pub fn end(&self) -> Mark {
+        self.stored.end(self.start)
+    }
+}
+
+/// A queue is a stream of bytes that only grows, and these marks move along it.
+#[derive(Default)]
+pub(crate) struct QueueState {
+    pub name: String,
+    /// `None` until something in the configuration claims it.
+    pub policy: Option<Policy>,
+    /// Acknowledged up to here.
+    pub head: Mark,
+    /// In segments up to here, and in `items` from here on.
+    pub spilled: Mark,
+    /// Survives a crash up to here.
+    pub durable: Mark,
+    /// For an intake queue: given to the committer up to here.
+    pub lined_up: Mark,
+    /// Readable up to here.
+    pub visible: Mark,
+    /// Appended up to here.
+    pub tail: Mark,
+    /// Handed to the reader up to here.
+    pub taken: Mark,
+    pub items: VecDeque<Item>,
+    pub resident: u64,
+    /// Where each segment starts.
+    pub segments: VecDeque<Mark>,
+    /// The full queue that this one's reader is waiting for.
+    pub blocked_on: Option<u32>,
+    pub dropped: u64,
+    pub lost: u64,
+    pub revealed: Arc<Notify>,
+}
+
+impl QueueState {
+    pub fn storage(&self) -> Storage {
+        self.policy.map_or(Storage::Disk, |policy| policy.storage)
+    }
+
+    pub fn is_full(&self, overflow: Overflow) -> bool {
+        let size = self.tail.offset - self.head.offset;
+        self.policy.is_some_and(|policy| {
+            let overhead = if policy.storage == Storage::Memory {
+                self.items.len() as u64 * ITEM_OVERHEAD
+            } else {
+                0
+            };
+            policy.overflow == overflow && size + overhead >= policy.max_size
+        })
+    }
+
+    /// The items from the first one that starts at or after the mark.
+    pub fn items_from(&self, mark: Mark) -> impl Iterator<Item = &Item> {
+        self.items.range(self.items.partition_point(|item| item.start < mark)..)
+    }
+
+    /// Where the segment at this index ends.
+    pub fn segment_end(&self, index: usize) -> Mark {
+        self.segments.get(index + 1).map_or(self.spilled, |next| self.spilled.min(*next))
+    }
+
+    pub fn has_finished_segment(&self) -> bool {
+        !self.segments.is_empty() && self.segment_end(0) <= self.head
+    }
+
+    fn push(&mut self, start: Mark, stored: Arc<Stored>) -> u64 {
+        self.tail = stored.end(start);
+        let size = self.tail.offset - start.offset + ITEM_OVERHEAD;
+        let charge = if self.storage() == Storage::Memory { 0 } else { size };
+        self.items.push_back(Item { start, stored, since: Instant::now(), charge });
+        self.resident += charge;
+        charge
+    }
+
+    /// Lets go of what is acknowledged or spilled, and returns its charge.
+    fn release(&mut self) -> u64 {
+        let floor = self.head.max(self.spilled);
+        (self.durable, self.visible, self.tail) =
+            (self.durable.max(floor), self.visible.max(floor), self.tail.max(floor));
+        let count = self.items.partition_point(|item| item.start < floor);
+        let freed = self.items.drain(..count).map(|item| item.charge).sum();
+        if self.items.capacity() > 64 + 4 * self.items.len() {
+            self.items.shrink_to(2 * self.items.len());
+        }
+        self.resident -= freed;
+        freed
+    }
+
+    /// The head that would bring a `drop-oldest` queue within its size: by whole segments or
+    /// batches, and never past the newest batch.
+    fn head_within_size(&self) -> Option<Mark> {
+        let max_size = self.policy.filter(|_| self.is_full(Overflow::DropOldest))?.max_size;
+        let starts = self.segments.iter().copied().chain(self.items.iter().map(|item| item.start));
+        let mut head = None;
+        for start in starts.filter(|start| self.head < *start && *start <= self.visible) {
+            head = Some(start);
+            if self.tail.offset - start.offset < max_size {
+                break;
+            }
+        }
+        head
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct State {
+    pub queues: BTreeMap<u32, QueueState>,
+    pub names: BTreeMap<String, u32>,
+    pub next_id: u32,
+    pub intakes: BTreeSet<u32>,
+    /// Queues that have files to delete.
+    pub untidy: BTreeSet<u32>,
+    pub values: BTreeMap<Arc<str>, Values>,
+    pub pending: VecDeque<Pending>,
+    /// Of the steps that are waiting or being written.
+    pub pending_size: u64,
+    /// The memory that batches take, apart from those in `queue memory`.
+    pub resident: u64,
+    /// Why the committer, and why the spiller, cannot write.
+    pub trouble: [Option<String>; 2],
+    pub closing: bool,
+}
+
+impl State {
+    /// Gives a step's batches their places, and lines it up for the committer.
+    pub fn submit(&mut self, step: Step, done: Option<oneshot::Sender<()>>) {
+        let may_overtake = step.may_overtake && step.appends.is_empty();
+        let mut pending = Pending { may_overtake, done, ..Pending::default() };
+        for (stored, queues) in step.appends {
+            let mut places = Vec::with_capacity(queues.len());
+            for id in queues {
+                let Some((start, storage)) = self.place(id, &stored) else { continue };
+                pending.reveals.push((id, stored.end(start)));
+                if storage != Storage::Memory {
+                    places.push((id, start));
+                }
+            }
+            pending.size += stored.batch.bytes().len() as u64 + ITEM_OVERHEAD;
+            if !places.is_empty() {
+                pending.group.append(&stored, places);
+            }
+        }
+        for op in step.ops {
+            pending.size += match &op {
+                Op::Put { key, value, .. } => {
+                    100 + (key.len() + value.as_ref().map_or(0, Bytes::len)) as u64
+                }
+                _ => 100,
+            };
+            pending.group.ops.push(op);
+        }
+        self.pending_size += pending.size;
+        self.pending.push_back(pending);
+    }
+
+    /// Puts a batch at a queue's tail, unless the queue drops it.
+    pub fn place(&mut self, id: u32, stored: &Arc<Stored>) -> Option<(Mark, Storage)> {
+        let queue = self.queues.get_mut(&id)?;
+        if queue.is_full(Overflow::DropNewest) {
+            queue.dropped += stored.batch.len() as u64;
+            return None;
+        }
+        let (start, storage) = (queue.tail, queue.storage());
+        self.resident += queue.push(start, stored.clone());
+        Some((start, storage))
+    }
+
+    /// Lets a queue's reader go up to the mark. A `drop-oldest` queue then sheds what is over its size.
+    pub fn reveal(&mut self, id: u32, mark: Mark) {
+        let Some(queue) = self.queues.get_mut(&id) else { return };
+        queue.visible = queue.visible.max(mark);
+        queue.revealed.notify_waiters();
+        let Some(head) = queue.head_within_size() else { return };
+        queue.dropped += head.events - queue.head.events;
+        self.apply_and_journal(Op::Acknowledge { queue: id, head });
+    }
+
+    /// For a change that may take effect before it is durable. Applying one twice does no harm.
+    pub fn apply_and_journal(&mut self, op: Op) {
+        self.apply(op.clone(), None);
+        self.submit(Step { ops: vec![op], ..Step::overtaking() }, None);
+    }
+
+    /// Applies operations, given the batch of each `Append`, or `None` for one that is damaged.
+    pub fn apply_all(
+        &mut self,
+        ops: Vec<Op>,
+        mut batches: impl Iterator<Item = Option<Arc<Stored>>>,
+    ) {
+        for op in ops {
+            let batch =
+                if matches!(op, Op::Append { .. }) { batches.next().flatten() } else { None };
+            self.apply(op, batch);
+        }
+    }
+
+    fn apply(&mut self, op: Op, batch: Option<Arc<Stored>>) {
+        match op {
+            Op::Queue { queue: id, name, head, spilled } => {
+                self.next_id = self.next_id.max(id + 1);
+                self.names.insert(name.clone(), id);
+                self.queues.entry(id).or_insert(QueueState {
+                    name,
+                    head,
+                    spilled,
+                    ..QueueState::default()
+                });
+                self.update(id, |_| {});
+            }
+            Op::Append { places, .. } => {
+                let Some(stored) = batch else { return };
+                for (id, start) in places {
+                    let Some(queue) = self.queues.get_mut(&id) else { continue };
+                    // At a commit it has its place already. In recovery it has not.
+                    if start >= queue.tail {
+                        self.resident += queue.push(start, stored.clone());
+                        queue.visible = queue.tail;
+                    }
+                    queue.durable = queue.durable.max(stored.end(start));
+                }
+            }
+            Op::Acknowledge { queue, head } => {
+                self.update(queue, |queue| queue.head = queue.head.max(head))
+            }
+            Op::Spilled { queue, spilled } => {
+                self.update(queue, |queue| queue.spilled = queue.spilled.max(spilled))
+            }
+            Op::Remove { queue: id } => {
+                let Some(queue) = self.queues.remove(&id) else { return };
+                self.names.remove(&queue.name);
+                self.resident -= queue.resident;
+                self.untidy.insert(id);
+            }
+            Op::Put { space, key, value: Some(value) } => {
+                _ = self.values.entry(space).or_default().insert(key, value)
+            }
+            Op::Put { space, key, value: None } => {
+                let Some(values) = self.values.get_mut(&space) else { return };
+                values.remove(&key);
+                if values.is_empty() {
+                    self.values.remove(&space);
+                }
+            }
+        }
+    }
+
+    fn update(&mut self, id: u32, change: impl FnOnce(&mut QueueState)) {
+        let Some(queue) = self.queues.get_mut(&id) else { return };
+        change(queue);
+        self.resident -= queue.release();
+        if queue.has_finished_segment() {
+            self.untidy.insert(id);
+        }
+    }
+
+    /// The operations that build all that is durable from nothing.
+    pub fn checkpoint(&self) -> Group {
+        let mut group = Group::default();
+        for (&id, queue) in &self.queues {
+            group.ops.push(Op::Queue {
+                queue: id,
+                name: queue.name.clone(),
+                head: queue.head,
+                spilled: queue.spilled,
+            });
+            for item in queue.items.iter().take_while(|item| item.start < queue.durable) {
+                group.append(&item.stored, vec![(id, item.start)]);
+            }
+        }
+        for (space, values) in &self.values {
+            let put = |(key, value): (&Bytes, &Bytes)| Op::Put {
+                space: space.clone(),
+                key: key.clone(),
+                value: Some(value.clone()),
+            };
+            group.ops.extend(values.iter().map(put));
+        }
+        group
+    }
+}
