@@ -1,1 +1,60 @@
-fn main() {}
+//! The `weir` program: arguments and printing.
+
+mod commands;
+mod print;
+
+use clap::Parser;
+use commands::{build, letters, module, queue, run, status, token};
+use std::process::ExitCode;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A log collector with sandboxed WebAssembly filters.
+#[derive(Parser)]
+#[command(name = "weir", version)]
+enum Command {
+    /// Run a node until SIGTERM or SIGINT
+    Run(run::Run),
+    /// Find every error in a configuration that `run` would
+    Check(run::Check),
+    /// Show a node's stages and problems; exits with 0 once it is ready
+    Status(status::Status),
+    /// Push, list and roll back uploaded modules
+    #[command(subcommand)]
+    Module(module::Module),
+    /// Manage access to the admin API over TCP
+    #[command(subcommand)]
+    Token(token::Token),
+    /// Look at, replay and purge the events that went no further
+    #[command(subcommand)]
+    DeadLetters(letters::DeadLetters),
+    /// List queues, and deal with one whose owner is gone
+    #[command(subcommand)]
+    Queue(queue::Queue),
+    /// Build a module from its source
+    Build(build::Build),
+    #[command(name = weir_sandbox::compiler::COMMAND, hide = true)]
+    Compile { seconds: u64, memory: u64 },
+}
+
+fn main() -> ExitCode {
+    let command = Command::parse();
+    print::start_log();
+    let result = match command {
+        Command::Run(command) => return command.run().unwrap_or_else(print::failure),
+        Command::Check(command) => block_on(command.run()),
+        Command::Status(command) => block_on(command.run()),
+        Command::Module(command) => block_on(command.run()),
+        Command::Token(command) => block_on(command.run()),
+        Command::DeadLetters(command) => block_on(command.run()),
+        Command::Queue(command) => block_on(command.run()),
+        Command::Build(command) => command.run(),
+        Command::Compile { seconds, memory } => weir_sandbox::compiler::serve(seconds, memory),
+    };
+    result.map_or_else(print::failure, |()| ExitCode::SUCCESS)
+}
+
+fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
+}

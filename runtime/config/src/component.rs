@@ -164,6 +164,11 @@ pub(crate) fn id(text: &str) -> std::result::Result<String, &'static str> {
     }
 }
 
+fn short_name(text: &str) -> &str {
+    let file = text.rsplit('/').next().unwrap_or(text);
+    file.strip_suffix(".wasm").unwrap_or(file)
+}
+
 impl Node {
     /// This node twice: with only its arguments, and with all but them.
     pub(crate) fn split_arguments(&self) -> (Node, Node) {
@@ -201,10 +206,9 @@ impl Component {
             let (kind, name) = if scalar.upload {
                 (Kind::Upload { name: word.parse(name)?, initial: host.get("initial")? }, &*text)
             } else if text.contains(['/', '.']) {
-                let file = text.rsplit('/').next().unwrap_or(&text);
                 let kind =
                     Kind::File { path: PathBuf::from_node(&word)?, sha256: host.get("sha256")? };
-                (kind, file.strip_suffix(".wasm").unwrap_or(file))
+                (kind, short_name(&text))
             } else {
                 (Kind::Named(text.clone()), &*text)
             };
@@ -234,6 +238,11 @@ impl Component {
             list.iter().map(|(name, _)| *name).chain(other.iter().copied()).collect();
         let found = list.iter().find(|(known, _)| *known == name).map(|(_, found)| *found);
         found.ok_or_else(|| self.place().unknown(role, name, &known))
+    }
+
+    /// Its name, or its file's without `.wasm`.
+    pub fn label(&self) -> &str {
+        short_name(&self.options.name)
     }
 
     /// Its name, if it is one of weir's own.

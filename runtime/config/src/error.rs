@@ -74,6 +74,16 @@ impl Error {
         Error { message: message.to_string(), help: None, source_code: None, span: None }
     }
 
+    /// Adds to a list of choices, but not to a suggestion of one.
+    pub fn or_help(self, more: &str) -> Error {
+        match &self.help {
+            Some(help) if !help.ends_with('?') => {
+                Error { help: Some(format!("{help}; {more}")), ..self }
+            }
+            _ => self,
+        }
+    }
+
     /// Adds what to do about it.
     pub fn help(self, help: impl fmt::Display) -> Error {
         Error { help: Some(help.to_string()), ..self }

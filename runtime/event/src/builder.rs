@@ -1,6 +1,6 @@
 //! Writing entries, so that the result is valid without a second look.
 
-use crate::{Batch, Entry, Invalid, Label, Limits, Record, Time};
+use crate::{Batch, Entry, Invalid, Label, Limits, Record, Tag, Time};
 use bytes::Bytes;
 use std::collections::HashMap;
 use weir_record::write::{self, MAP};
@@ -78,14 +78,17 @@ impl Builder {
         unsafe { Entries::trusted(&self.bytes[self.last_start..]) }.next()
     }
 
-    /// The label that [`Builder::cut_before_last`] was last given.
-    pub fn label(&self) -> Option<&Label> {
-        self.cuts.last().map(|(label, ..)| label)
-    }
-
-    /// Makes the newest entry the first of a new batch.
-    pub fn cut_before_last(&mut self, label: Label) {
-        self.cuts.push((label, self.last_start, self.len - 1));
+    /// Gives the newest entry a tag. Unless the one before has the same, it starts a new batch,
+    /// whose label is otherwise like this one.
+    pub fn tag_last(&mut self, tag: &str, like: &Label) {
+        if self.cuts.last().is_none_or(|(label, ..)| *label.tag != *tag) {
+            let label = Label {
+                tag: Tag::lossy(tag),
+                origin: like.origin.clone(),
+                trail: like.trail.clone(),
+            };
+            self.cuts.push((label, self.last_start, self.len - 1));
+        }
     }
 
     /// Discards all the entries.
@@ -106,7 +109,7 @@ impl Builder {
         Batch { label, bytes: Bytes::from(bytes), len }
     }
 
-    /// Takes the entries as batches, divided at the cuts. The first entry must have a cut.
+    /// Takes the entries as batches, divided by their tags. Each must have been given one.
     pub fn finish_cut(&mut self, batches: &mut Vec<Batch>) {
         let mut cuts = std::mem::take(&mut self.cuts).into_iter().peekable();
         let Some((label, ..)) = cuts.peek() else { return };

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use tokio::sync::{Semaphore, watch};
 use weir_event::{Batch, Label};
 
@@ -47,6 +47,8 @@ pub struct Tally {
 #[derive(Default)]
 struct Inner {
     tally: Tally,
+    /// Since when the events of a failed call have been run one by one, and why it failed.
+    failing: Option<(Instant, String)>,
     idle: Vec<Instance>,
     /// An event that the current version has passed.
     canary: Option<Batch>,
@@ -107,6 +109,11 @@ impl Filter {
         self.version.borrow().as_ref().map(|version| version.module.clone())
     }
 
+    /// Since when it has been sorting out a failure, and what that is.
+    pub fn failing(&self) -> Option<(Instant, String)> {
+        self.inner.lock().failing.clone()
+    }
+
     pub fn tally(&self) -> Tally {
         self.inner.lock().tally
     }
@@ -134,21 +141,34 @@ impl Filter {
     pub async fn run(&self, batches: Vec<Batch>, step: u64) -> Run {
         let (mut outcome, mut turn) = (Outcome::default(), None);
         for call in calls(batches) {
+            let start = Instant::now();
             let Err(failed) = self.call(&call, &mut outcome, &mut turn).await else { continue };
-            if let [event] = &call[..]
-                && event.len() == 1
-            {
-                self.settle(event, Err(failed), &mut outcome, &mut turn).await;
-                continue;
-            }
-            for event in call.iter().flat_map(Batch::singles) {
-                let result = self.call(std::slice::from_ref(&event), &mut outcome, &mut turn).await;
-                self.settle(&event, result, &mut outcome, &mut turn).await;
-                // Each failure is short, but thousands in a row must not hold the thread.
-                tokio::task::yield_now().await;
-            }
+            self.inner.lock().failing = Some((start, failed.reason.clone()));
+            self.sort_out(&call, failed, &mut outcome, &mut turn).await;
+            self.inner.lock().failing = None;
         }
         self.finish(outcome, turn, step)
+    }
+
+    /// Runs the events of a failed call one by one.
+    async fn sort_out<'a>(
+        &'a self,
+        call: &[Batch],
+        failed: Failed,
+        outcome: &mut Outcome,
+        turn: &mut Turn<'a>,
+    ) {
+        if let [event] = call
+            && event.len() == 1
+        {
+            return self.settle(event, Err(failed), outcome, turn).await;
+        }
+        for event in call.iter().flat_map(Batch::singles) {
+            let result = self.call(std::slice::from_ref(&event), outcome, turn).await;
+            self.settle(&event, result, outcome, turn).await;
+            // Each failure is short, but thousands in a row must not hold the thread.
+            tokio::task::yield_now().await;
+        }
     }
 
     /// Calls `tick` for a step, unless the module cannot start. Its events get this label.

@@ -4,7 +4,6 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
-use tokio::sync::watch;
 use weir_event::text;
 
 const KEPT_BYTES: usize = 64 << 10;
@@ -67,12 +66,11 @@ pub struct ModuleLog {
     /// Whether lines also go to the node's log.
     echo: bool,
     inner: Mutex<Inner>,
-    count: watch::Sender<u64>,
 }
 
 impl ModuleLog {
     pub fn new(stage: String, echo: bool) -> ModuleLog {
-        ModuleLog { stage, echo, inner: Mutex::default(), count: watch::Sender::new(0) }
+        ModuleLog { stage, echo, inner: Mutex::default() }
     }
 
     /// Adds what the module wrote, a line at a time.
@@ -111,7 +109,7 @@ impl ModuleLog {
             _ => {}
         }
         let size = |line: &Line| size_of::<Line>() + line.stage.len() + line.text.len();
-        let number = *self.count.borrow();
+        let number = inner.lines.back().map_or(0, |last| last.number + 1);
         let line =
             Line { number, time: jiff::Timestamp::now(), stage: self.stage.clone(), level, text };
         inner.size += size(&line);
@@ -119,16 +117,10 @@ impl ModuleLog {
         while inner.size > KEPT_BYTES {
             inner.size -= inner.lines.pop_front().as_ref().map_or(0, size);
         }
-        self.count.send_replace(number + 1);
     }
 
     /// The lines that are kept, from this number on.
     pub fn lines(&self, first: u64) -> Vec<Line> {
         self.inner.lock().lines.iter().filter(|line| line.number >= first).cloned().collect()
-    }
-
-    /// Waits until the line with this number has been written.
-    pub async fn wait_for(&self, number: u64) {
-        let _ = self.count.subscribe().wait_for(|&count| count > number).await;
     }
 }

@@ -104,12 +104,7 @@ impl Collector {
             let field = |path: &_| entry.record().raw_at(path);
             self.missing_fields +=
                 template.render(("", entry.time), field, Destination::Text, &mut self.tag);
-            if self.builder.label().is_none_or(|label| *label.tag != self.tag) {
-                self.builder.cut_before_last(Label::new(
-                    Tag::lossy(&self.tag),
-                    stream.label.origin.clone(),
-                ));
-            }
+            self.builder.tag_last(&self.tag, &stream.label);
         }
         Ok(())
     }

@@ -10,6 +10,7 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
@@ -53,6 +54,12 @@ pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
 pub trait Connection: AsyncRead + AsyncWrite + Send {}
 impl<T: AsyncRead + AsyncWrite + Send> Connection for T {}
 
+/// The cryptography of every TLS connection.
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but is far quicker to build")]
+pub fn crypto() -> Arc<CryptoProvider> {
+    Arc::new(ring::default_provider())
+}
+
 /// A server's `tls` block.
 #[derive(Clone)]
 pub struct Tls(TlsAcceptor);
@@ -68,7 +75,7 @@ impl FromNode for Tls {
             })?;
             let is_optional =
                 options.choice("client-cert", &[("required", false), ("optional", true)])?;
-            let provider = Arc::new(tokio_rustls::rustls::crypto::ring::default_provider());
+            let provider = crypto();
             let builder = ServerConfig::builder_with_provider(provider.clone())
                 .with_safe_default_protocol_versions();
             let builder = builder.expect("ring supports the default versions");

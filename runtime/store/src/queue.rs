@@ -176,6 +176,15 @@ impl Queue {
         self.store.0.until(&self.store.0.changes, check).await;
     }
 
+    /// Waits until the queue is within its size, whatever it does when it is full.
+    pub async fn below_size(&self) {
+        let check = |state: &mut State| {
+            let queue = state.queues.get(&self.id)?;
+            queue.policy.is_none_or(|policy| !queue.is_full(policy.overflow)).then_some(())
+        };
+        self.store.0.until(&self.store.0.changes, check).await;
+    }
+
     /// Deletes the queue and all that it holds.
     pub async fn remove(self) {
         self.store

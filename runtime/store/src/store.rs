@@ -145,16 +145,9 @@ impl Store {
         self.0.state.lock().values.get(space).cloned().unwrap_or_default()
     }
 
-    /// The owners that have values, and whose names start with the prefix.
-    pub fn spaces(&self, prefix: &str) -> Vec<Arc<str>> {
-        self.0
-            .state
-            .lock()
-            .values
-            .keys()
-            .filter(|space| space.starts_with(prefix))
-            .cloned()
-            .collect()
+    /// One committed value.
+    pub fn value(&self, space: &str, key: &[u8]) -> Option<Bytes> {
+        self.0.state.lock().values.get(space)?.get(key).cloned()
     }
 
     /// Lines a step up for the next commit. This never waits: see [`Store::room`].

@@ -138,7 +138,9 @@ fn multiline(options: &mut Options) -> Result<(Multiline, Option<Duration>)> {
             (Some(start), None) => Multiline::Start(start),
             (None, Some(continuation)) => Multiline::Continue(continuation),
             _ => {
-                return Err(options.place().error("`multiline` takes either `start` or `continue`"));
+                return Err(options
+                    .place()
+                    .error("`multiline` takes either `start` or `continue`"));
             }
         };
     Ok((multiline, options.get("timeout")?))

@@ -1,0 +1,107 @@
+//! All that reaches the terminal goes through here, with other people's control characters escaped.
+
+use anyhow::Result;
+use serde::Serialize;
+use std::fmt::{self, Display};
+use std::io::{self, Write};
+use std::process::ExitCode;
+use tracing_subscriber::fmt::format::{self, Writer};
+use weir_event::text::printable;
+
+/// Sends weir's own log to standard error.
+pub fn start_log() {
+    let clock: fn(&mut Writer) -> fmt::Result = |out| write!(out, "{:.3}", jiff::Timestamp::now());
+    let fields = format::debug_fn(|out, _, value| out.write_str(&printable(&format!("{value:?}"))));
+    let log = tracing_subscriber::fmt()
+        .with_writer(io::stderr)
+        .with_target(false)
+        .with_timer(clock)
+        .fmt_fields(fields);
+    log.log_internal_errors(false).init();
+}
+
+/// Prints the error that ends the program.
+pub fn failure(error: anyhow::Error) -> ExitCode {
+    // Whoever reads the output, such as `head`, has had enough.
+    if error.is::<Unread>() {
+        return ExitCode::SUCCESS;
+    }
+    format!("error: {error:#}").lines().for_each(|line| remark(line.replace('\t', "    ")));
+    ExitCode::FAILURE
+}
+
+#[derive(Debug)]
+struct Unread;
+
+impl Display for Unread {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("standard output is closed")
+    }
+}
+
+/// Prints a line of a result.
+pub fn line(text: impl Display) -> Result<()> {
+    match writeln!(io::stdout(), "{}", printable(&text.to_string())) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(anyhow::Error::msg(Unread)),
+        result => Ok(result?),
+    }
+}
+
+/// Prints a line that is not part of the result.
+pub fn remark(text: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", printable(&text.to_string()));
+}
+
+pub fn json(value: &impl Serialize) -> Result<()> {
+    line(serde_json::to_string(value)?)
+}
+
+/// Prints rows in columns. The header has a tab between its names.
+pub fn table(header: &str, rows: impl IntoIterator<Item = Vec<String>>) -> Result<()> {
+    let header = header.split('\t').map(str::to_owned).collect();
+    let escaped =
+        |row: Vec<String>| row.iter().map(|cell| printable(cell).into_owned()).collect::<Vec<_>>();
+    let rows: Vec<Vec<String>> =
+        [header].into_iter().chain(rows.into_iter().map(escaped)).collect();
+    let width =
+        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<usize> = (0..rows[0].len()).map(width).collect();
+    rows.iter().try_for_each(|row| {
+        let cells: String =
+            row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        line(cells.trim_end())
+    })
+}
+
+/// Prints items as a table, or as one JSON object a line.
+pub fn list<T: Serialize>(
+    as_json: bool,
+    items: &[T],
+    header: &str,
+    row: impl Fn(&T) -> Vec<String>,
+) -> Result<()> {
+    if as_json { items.iter().try_for_each(json) } else { table(header, items.iter().map(row)) }
+}
+
+/// The cells of a row.
+macro_rules! row {
+    ($($cell:expr),* $(,)?) => { vec![$($cell.to_string()),*] };
+}
+pub(crate) use row;
+
+pub fn size(bytes: u64) -> String {
+    bytesize::ByteSize(bytes).to_string()
+}
+
+pub fn time(time: jiff::Timestamp) -> String {
+    format!("{time:.0}")
+}
+
+pub fn or_dash(value: Option<impl Display>) -> String {
+    value.map_or_else(|| "-".into(), |value| value.to_string())
+}
+
+/// The start of a digest.
+pub fn short(digest: &str) -> &str {
+    digest.get(..12).unwrap_or(digest)
+}

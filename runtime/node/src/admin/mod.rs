@@ -1,0 +1,134 @@
+//! The admin API: HTTP on a private socket, and with tokens over TCP.
+
+mod caller;
+mod routes;
+mod tokens;
+
+pub use caller::{Caller, Peer};
+
+use crate::api::Refusal;
+use crate::node::Node;
+use crate::registry;
+use anyhow::Context;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::net::{TcpListener, UnixListener};
+use tokio::sync::Semaphore;
+use weir_config::{Admin, FromNode};
+use weir_sources::net::{self, Connection, Tls};
+use weir_store::Store;
+
+const MOST_CONNECTIONS: usize = 512;
+
+/// What the API is about: a data folder, and its node if that is running.
+pub struct Target {
+    pub store: Store,
+    pub node: Option<Arc<Node>>,
+    address: Option<SocketAddr>,
+    /// Held while dead letters or queues are being moved.
+    moving: tokio::sync::Mutex<()>,
+}
+
+impl Target {
+    pub fn new(store: Store, node: Option<Arc<Node>>, address: Option<SocketAddr>) -> Arc<Target> {
+        Arc::new(Target { store, node, address, moving: Default::default() })
+    }
+
+    pub fn running(&self) -> Result<&Arc<Node>, Refusal> {
+        self.node.as_ref().ok_or_else(|| Refusal::new(503, "this needs a running node"))
+    }
+}
+
+/// How the API is served over TCP.
+pub struct Remote {
+    address: SocketAddr,
+    tls: Option<Tls>,
+}
+
+pub struct Listening(TcpListener, Option<Tls>);
+
+impl Remote {
+    pub fn read(settings: &Admin) -> weir_config::Result<Option<Remote>> {
+        let tls = settings.tls.as_ref().map(Tls::from_node).transpose()?;
+        let Some(listen) = &settings.listen else { return Ok(None) };
+        let address = net::address(listen)?;
+        if tls.is_none() && !address.ip().is_loopback() {
+            let error = listen.place().error("the admin API needs TLS on any address but loopback");
+            return Err(error.help("add tls { cert \"server.pem\"; key \"server.key\" }"));
+        }
+        Ok(Some(Remote { address, tls }))
+    }
+
+    pub fn listen(self) -> anyhow::Result<Listening> {
+        Ok(Listening(net::listen(self.address).context("admin")?, self.tls))
+    }
+}
+
+/// Opens the socket now. The future serves until it is dropped.
+pub fn serve(
+    node: Arc<Node>,
+    remote: Option<Listening>,
+) -> anyhow::Result<impl Future<Output = ()>> {
+    let store = node.graph.store.clone();
+    let (socket, registration) =
+        registry::register(store.path()).context("cannot open the admin socket")?;
+    let address = remote.as_ref().map(|remote| remote.0.local_addr()).transpose()?;
+    address.inspect(|address| tracing::info!("admin: listening on {address}"));
+    let target = Target::new(store, Some(node), address);
+    Ok(async move {
+        let _registration = registration;
+        tokio::join!(serve_socket(&target, socket), serve_tcp(&target, remote));
+    })
+}
+
+async fn serve_socket(target: &Arc<Target>, socket: UnixListener) {
+    loop {
+        let Ok((stream, _)) = socket.accept().await else {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            continue;
+        };
+        // The socket's mode is set after it is made, so that is not the only check.
+        let user = stream.peer_cred().map(|peer| peer.uid());
+        if let Some(user) =
+            user.ok().filter(|user| [0, rustix::process::geteuid().as_raw()].contains(user))
+        {
+            tokio::spawn(answer(target.clone(), Box::pin(stream), Peer::Local(user)));
+        }
+    }
+}
+
+async fn serve_tcp(target: &Arc<Target>, remote: Option<Listening>) {
+    let Some(Listening(listener, tls)) = remote else { return };
+    let slots = Arc::new(Semaphore::new(MOST_CONNECTIONS));
+    while let Ok(slot) = slots.clone().acquire_owned().await {
+        let ((stream, address), target, tls) =
+            (net::accept(&listener).await, target.clone(), tls.clone());
+        tokio::spawn(async move {
+            if let Ok((connection, _)) = net::open(tls.as_ref(), stream).await {
+                answer(target, connection, Peer::Remote(address.ip())).await;
+            }
+            drop(slot);
+        });
+    }
+}
+
+/// Serves one call. Connections are not kept, so that nobody can hold one without a token.
+pub async fn answer(target: Arc<Target>, connection: Pin<Box<dyn Connection>>, peer: Peer) {
+    let mut builder = http1::Builder::new();
+    builder
+        .timer(TokioTimer::new())
+        .header_read_timeout(Duration::from_secs(5))
+        .keep_alive(false)
+        .max_buf_size(64 << 10);
+    let _ = builder
+        .serve_connection(
+            TokioIo::new(connection),
+            TowerToHyperService::new(routes::router(target, peer)),
+        )
+        .await;
+}

@@ -1,0 +1,53 @@
+//! A queue's batches, as soon as they are there or as a `flush-interval` gathers them.
+
+use std::time::Duration;
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
+use weir_store::{Chunk, Mark, Queue, Reader};
+
+pub struct Feed {
+    reader: Reader,
+    interval: Option<Duration>,
+    /// Events before this have waited long enough.
+    released: Mark,
+    /// Ends the gathering.
+    draining: CancellationToken,
+}
+
+impl Feed {
+    /// A feed from the queue's head on.
+    pub fn new(queue: &Queue, interval: Option<Duration>, draining: &CancellationToken) -> Feed {
+        Feed {
+            reader: queue.reader(),
+            interval,
+            released: Mark::default(),
+            draining: draining.clone(),
+        }
+    }
+
+    pub fn is_caught_up(&self) -> bool {
+        self.reader.cursor() >= self.reader.queue().end()
+    }
+
+    /// About `size` bytes at most. Nothing is lost if the future is dropped.
+    pub async fn next(&mut self, size: usize) -> Chunk {
+        loop {
+            let since = self.reader.ready().await;
+            if let Some(interval) = self.interval.filter(|_| self.reader.cursor() >= self.released)
+            {
+                let (queue, end) = (self.reader.queue(), Instant::from_std(since) + interval);
+                // A queue that is filling up cannot gather any longer.
+                while Instant::now() < end
+                    && !self.draining.is_cancelled()
+                    && queue.status().bytes < queue.max_size() / 2
+                {
+                    sleep_until(end.min(Instant::now() + Duration::from_millis(50))).await;
+                }
+                self.released = queue.end();
+            }
+            if let Some(chunk) = self.reader.read(size).await {
+                return chunk;
+            }
+        }
+    }
+}

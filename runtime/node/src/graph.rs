@@ -1,0 +1,328 @@
+//! The members of a running node, and how they are connected.
+
+use crate::api::Role;
+use crate::plan::{self, Delivery, Plan};
+use crate::sequencer::Sequencer;
+use crate::tenant::{Share, Tenant};
+use crate::uploads::Upload;
+use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+use weir_config::{Block, Component, Config, Kind, QueueSettings, WhenFull};
+use weir_event::{PatternSet, Tag};
+use weir_sandbox::Filter;
+use weir_sources::Source;
+use weir_store::{Overflow, Policy, Queue, Stage, Storage, Store};
+
+/// The prefixes of the queues that hold a stage's dead letters, and those that are being replayed.
+pub const DEAD: &str = "dead/";
+pub const REPLAY: &str = "replay/";
+/// The stage of unmatched events whose source is no longer in the configuration.
+const ROUTER: &str = "(router)";
+
+/// A place on the way of an event.
+#[derive(Clone, Copy)]
+pub enum Point {
+    /// The filter or output with this index among the members.
+    Member(usize),
+    /// The top-level filters from this one on, and then the blocks.
+    Top(usize),
+    /// The outputs of the block with this index among the members.
+    Outputs(usize),
+}
+
+/// A source, filter, block or output.
+pub struct Member {
+    pub stage: Arc<Stage>,
+    /// Such as `tail`, or a module's name.
+    pub kind: String,
+    pub tenant: Option<Arc<Tenant>>,
+    /// Where its events wait for it.
+    pub queue: Option<Queue>,
+    pub flush_interval: Option<Duration>,
+    /// Where its events go on.
+    pub next: Point,
+    pub job: Job,
+}
+
+pub enum Job {
+    Source {
+        source: Source,
+        address: OnceLock<SocketAddr>,
+    },
+    Filter(Box<FilterJob>),
+    /// With its index among the blocks, and those of its outputs among the members.
+    Block {
+        index: usize,
+        outputs: Vec<usize>,
+    },
+    Output(Delivery),
+    Router,
+}
+
+pub struct FilterJob {
+    pub filter: Filter,
+    /// Where its state is kept.
+    pub space: Arc<str>,
+    /// What a top-level filter leaves in the trail of the events that it has seen.
+    pub mark: Option<u64>,
+    pub upload: Option<Upload>,
+}
+
+/// The indexes of the top-level filters, and of the blocks, whose patterns a tag fits.
+pub struct Route {
+    pub filters: Vec<usize>,
+    pub blocks: Vec<usize>,
+}
+
+pub struct Graph {
+    pub store: Store,
+    /// In the order of an event's way.
+    pub members: Vec<Member>,
+    /// The indexes among the members of the top-level filters, and of the blocks.
+    pub top: Vec<usize>,
+    pub blocks: Vec<usize>,
+    pub sequencer: Sequencer,
+    by_id: HashMap<String, usize>,
+    patterns: (PatternSet, PatternSet),
+    routes: Mutex<HashMap<Tag, Arc<Route>>>,
+}
+
+impl Member {
+    pub fn role(&self) -> Role {
+        self.job.role()
+    }
+
+    pub fn filter(&self) -> Option<&FilterJob> {
+        if let Job::Filter(job) = &self.job { Some(job) } else { None }
+    }
+
+    pub fn tenant_name(&self) -> Option<&str> {
+        self.tenant.as_ref().map(|tenant| &*tenant.limits.name)
+    }
+
+    /// Why it cannot do its work, if that is so.
+    pub fn problem(&self) -> Option<String> {
+        let paused = || {
+            self.stage
+                .letters
+                .status()
+                .full
+                .then(|| "its dead letters are at their quota: replay or purge them".into())
+        };
+        self.stage.problem().or_else(|| self.filter()?.filter.suspension()).or_else(paused)
+    }
+}
+
+impl Job {
+    fn role(&self) -> Role {
+        match self {
+            Job::Source { .. } => Role::Source,
+            Job::Filter(_) => Role::Filter,
+            Job::Block { .. } | Job::Router => Role::Block,
+            Job::Output(_) => Role::Output,
+        }
+    }
+}
+
+impl Graph {
+    pub fn build(config: &Config, plan: &mut Plan, store: Store) -> Graph {
+        let mut builder =
+            Builder { config, plan, store: &store, members: Vec::new(), tenant: None };
+        for source in &config.sources {
+            builder.source(&source.component, &source.filters);
+        }
+        let top =
+            config.filters.iter().enumerate().map(|(index, filter)| {
+                builder.filter(&filter.component, Point::Top(index + 1), true)
+            });
+        let top = top.collect();
+        let blocks = config
+            .blocks
+            .iter()
+            .enumerate()
+            .map(|(index, block)| builder.block(index, block))
+            .collect();
+        builder.tenant = None;
+        builder.add(ROUTER, "router", Job::Router, Point::Top(0), None);
+
+        let members = builder.members;
+        let by_id = members
+            .iter()
+            .enumerate()
+            .map(|(index, member)| (member.stage.id.clone(), index))
+            .collect();
+        let (patterns, routes, sequencer) =
+            (config.patterns.clone(), Mutex::default(), Sequencer::new(store.clone()));
+        Graph { store, members, top, blocks, sequencer, by_id, patterns, routes }
+    }
+
+    pub fn index_of(&self, id: &str) -> Option<usize> {
+        self.by_id.get(id).copied()
+    }
+
+    /// The member that keeps the unmatched events of this source.
+    pub fn keeper(&self, source: &str) -> &Member {
+        &self.members[self.index_of(source).unwrap_or(self.members.len() - 1)]
+    }
+
+    pub fn route(&self, tag: &Tag) -> Arc<Route> {
+        if let Some(route) = self.routes.lock().get(tag) {
+            return route.clone();
+        }
+        let route = Arc::new(Route {
+            filters: self.patterns.0.matches(tag),
+            blocks: self.patterns.1.matches(tag),
+        });
+        let mut routes = self.routes.lock();
+        // Senders can make up any number of tags.
+        if routes.len() >= 16_384 {
+            routes.clear();
+        }
+        routes.insert(tag.clone(), route.clone());
+        route
+    }
+}
+
+struct Builder<'a> {
+    config: &'a Config,
+    plan: &'a mut Plan,
+    store: &'a Store,
+    members: Vec<Member>,
+    /// The tenant whose block is being built.
+    tenant: Option<(Arc<Tenant>, &'a Block)>,
+}
+
+impl<'a> Builder<'a> {
+    fn add(
+        &mut self,
+        id: &str,
+        kind: &str,
+        job: Job,
+        next: Point,
+        settings: Option<QueueSettings>,
+    ) -> usize {
+        let listens = matches!(job, Job::Source { source: Source::Listener(_), .. });
+        let (mut most_letters, mut most_queued) = (u64::MAX, u64::MAX);
+        if let Some((tenant, block)) = &self.tenant {
+            most_letters =
+                tenant.disk(Share::DeadLetters, 1 + block.filters.len() + block.outputs.len());
+            most_queued = match job {
+                Job::Block { .. } => tenant.disk(Share::Queue, 1),
+                _ => tenant.disk(Share::Outputs, block.outputs.len()),
+            };
+            if settings.is_some_and(|settings| settings.in_memory) {
+                most_queued =
+                    most_queued.min(tenant.limits.memory / 4 / (1 + block.outputs.len() as u64));
+            }
+        }
+        // A network sender must not be able to pause its source by sending what nothing takes.
+        let overflow = if listens { Overflow::DropOldest } else { Overflow::Wait };
+        let quota = Policy {
+            storage: Storage::Disk,
+            max_size: self.config.dead_letters.max_size.min(most_letters),
+            overflow,
+        };
+        let stage =
+            Arc::new(Stage::new(id.into(), self.store.queue(&format!("{DEAD}{id}")).claim(quota)));
+
+        let queue = settings.map(|settings| {
+            let storage = match settings.in_memory {
+                true => Storage::Memory,
+                false if listens => Storage::Intake,
+                false => Storage::Disk,
+            };
+            let overflow = match settings.when_full {
+                WhenFull::Wait => Overflow::Wait,
+                WhenFull::DropNewest => Overflow::DropNewest,
+                WhenFull::DropOldest => Overflow::DropOldest,
+            };
+            let queue = self.store.queue(&job.role().queue_name(id));
+            stage.counts.lock().events_in = queue.status().events;
+            queue.claim(Policy { storage, max_size: settings.max_size.min(most_queued), overflow })
+        });
+        let (tenant, flush_interval) = (
+            self.tenant.as_ref().map(|(tenant, _)| tenant.clone()),
+            settings.and_then(|settings| settings.flush_interval),
+        );
+        self.members.push(Member {
+            stage,
+            kind: kind.into(),
+            tenant,
+            queue,
+            flush_interval,
+            next,
+            job,
+        });
+        self.members.len() - 1
+    }
+
+    fn source(&mut self, component: &Component, filters: &[Component]) {
+        let source = self.plan.sources.remove(&component.id).expect("the plan has every source");
+        let queue = matches!(source, Source::Listener(_)).then_some(component.queue);
+        let job = Job::Source { source, address: OnceLock::new() };
+        self.add(&component.id, component.label(), job, self.first(filters, Point::Top(0)), queue);
+        self.chain(filters, Point::Top(0));
+    }
+
+    /// Where events go from the member that is about to be added, which these filters will follow.
+    fn first(&self, filters: &[Component], after: Point) -> Point {
+        if filters.is_empty() { after } else { Point::Member(self.members.len() + 1) }
+    }
+
+    fn chain(&mut self, filters: &[Component], after: Point) {
+        for (index, component) in filters.iter().enumerate() {
+            self.filter(component, self.first(&filters[index + 1..], after), false);
+        }
+    }
+
+    fn filter(&mut self, component: &Component, next: Point, is_top: bool) -> usize {
+        let id = &component.id;
+        let job = FilterJob {
+            filter: self.plan.filters.remove(id).expect("the plan has every filter"),
+            space: plan::state_space(id).into(),
+            mark: Sha256::digest(id)
+                .first_chunk()
+                .map(|bytes| u64::from_le_bytes(*bytes))
+                .filter(|_| is_top),
+            upload: if let Kind::Upload { name, initial } = &component.kind {
+                Some(Upload::new(name, initial))
+            } else {
+                None
+            },
+        };
+        self.add(id, component.label(), Job::Filter(Box::new(job)), next, None)
+    }
+
+    fn block(&mut self, index: usize, block: &'a Block) -> usize {
+        self.tenant = self.plan.tenants.get(&block.id).map(|tenant| (tenant.clone(), block));
+        let own = self.members.len();
+        let outputs = (own + 1 + block.filters.len()..).take(block.outputs.len()).collect();
+        // A queue that has been taken out of the configuration stays until it is empty.
+        let name = Role::Block.queue_name(&block.id);
+        let has_leftovers = self
+            .store
+            .queues(&name)
+            .iter()
+            .any(|queue| queue.name() == name && queue.status().events > 0);
+        let queue = block.queue.or(has_leftovers.then(QueueSettings::default));
+        let kind = if block.tenant.is_some() { "tenant" } else { "match" };
+        self.add(
+            &block.id,
+            kind,
+            Job::Block { index, outputs },
+            self.first(&block.filters, Point::Outputs(own)),
+            queue,
+        );
+        self.chain(&block.filters, Point::Outputs(own));
+        for output in &block.outputs {
+            let delivery = self.plan.outputs.remove(&output.id).expect("the plan has every output");
+            let queue = matches!(delivery, Delivery::Queued(_)).then_some(output.queue);
+            self.add(&output.id, output.label(), Job::Output(delivery), Point::Top(0), queue);
+        }
+        own
+    }
+}

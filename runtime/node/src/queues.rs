@@ -1,0 +1,113 @@
+//! Listing queues, and dealing with those that an edit of the configuration has left without an owner.
+
+use crate::admin::Target;
+use crate::api::{Affected, QueueEntry, QueueOrder, Refusal};
+use crate::graph::{DEAD, REPLAY};
+use weir_event::Batch;
+use weir_store::letters::Scan;
+use weir_store::{Queue, Step, Store};
+
+/// Each queue of events, with the role and the id of its stage.
+fn all(store: &Store) -> impl Iterator<Item = (Queue, String, String)> {
+    store.queues("").into_iter().filter_map(|queue| {
+        let (role, id) = queue
+            .name()
+            .split_once('/')
+            .filter(|_| ![DEAD, REPLAY].iter().any(|prefix| queue.name().starts_with(prefix)))?;
+        Some((queue.clone(), role.to_owned(), id.to_owned()))
+    })
+}
+
+/// A sentence for each queue that has events and no owner.
+pub fn orphans(store: &Store) -> Vec<String> {
+    let describe = |(queue, _, id): (Queue, _, _)| {
+        let status = Some(queue.status()).filter(|status| !status.owned && status.events > 0)?;
+        Some(format!(
+            "the queue `{id}` has {} events and no owner: see `weir queue adopt` and `weir queue drop`",
+            status.events
+        ))
+    };
+    all(store).filter_map(describe).collect()
+}
+
+/// Reports the queues that have no owner, and deletes those that have no events either.
+pub async fn tidy(store: &Store) {
+    orphans(store).iter().for_each(|orphan| tracing::warn!("{orphan}"));
+    let unused = store
+        .queues("")
+        .into_iter()
+        .filter(|queue| !queue.status().owned && queue.status().bytes == 0);
+    futures_util::future::join_all(unused.map(Queue::remove)).await;
+}
+
+pub fn list(target: &Target) -> Vec<QueueEntry> {
+    let entry = |(queue, role, id): (Queue, _, _)| {
+        let status = queue.status();
+        let owned = target.node.is_some().then_some(status.owned);
+        QueueEntry {
+            id,
+            role,
+            owned,
+            events: status.events,
+            bytes: status.bytes,
+            full: status.full,
+            dropped: status.dropped,
+            lost: status.lost,
+        }
+    };
+    all(&target.store).map(entry).collect()
+}
+
+fn orphan(target: &Target, wanted: &str) -> Result<(Queue, String), Refusal> {
+    let mut named: Vec<_> = all(&target.store).filter(|(_, _, id)| id == wanted).collect();
+    named.sort_by_key(|(queue, ..)| queue.status().owned);
+    match named.into_iter().next() {
+        None => {
+            Err(Refusal::new(404, format!("there is no queue `{wanted}`: see `weir queue list`")))
+        }
+        Some((queue, ..)) if queue.status().owned => {
+            Err(Refusal::new(409, format!("the queue `{wanted}` is in use: stop the node first")))
+        }
+        Some((queue, role, _)) => Ok((queue, role)),
+    }
+}
+
+/// Moves a queue's events to the end of another's, and deletes it.
+pub async fn adopt(target: &Target, order: QueueOrder) -> Result<Affected, Refusal> {
+    let (from, role) = orphan(target, &order.id)?;
+    let wanted = order.into.ok_or_else(|| Refusal::new(400, "`into` is needed"))?;
+    // Events in a source's or a block's queue have filters ahead of them, which they must not skip.
+    let fitting = all(&target.store)
+        .find(|(queue, own_role, id)| *id == wanted && *own_role == role && *queue != from);
+    let (into, ..) = fitting.ok_or_else(|| {
+        Refusal::new(
+            404,
+            format!("there is no other {role} queue `{wanted}`: see `weir queue list`"),
+        )
+    })?;
+    let stage = target
+        .node
+        .as_ref()
+        .and_then(|node| Some(&node.graph.members[node.graph.index_of(&wanted)?].stage));
+    let (mut scan, mut events) = (Scan::new(&from), 0);
+    loop {
+        target.store.room().await;
+        into.below_size().await;
+        let Some((batches, end)) = scan.next().await else { break };
+        let (mut step, count) = (Step::default(), Batch::count(&batches));
+        events += count;
+        stage.inspect(|stage| stage.counts.lock().events_in += count);
+        batches.into_iter().for_each(|batch| step.append(batch, [&into]));
+        step.acknowledge(&from, end);
+        target.store.commit(step).await;
+    }
+    from.remove().await;
+    Ok(Affected { events, note: None })
+}
+
+pub async fn drop(target: &Target, order: QueueOrder) -> Result<Affected, Refusal> {
+    let (queue, _) = orphan(target, &order.id)?;
+    let events = queue.status().events;
+    queue.remove().await;
+    Ok(Affected { events, note: None })
+}

@@ -1,0 +1,122 @@
+//! A node at one moment.
+
+use crate::api::{ModuleStatus, StageStatus, Status, TenantStatus};
+use crate::graph::{Job, Member};
+use crate::node::Node;
+use crate::queues;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+/// A filter that has been at the same events for this long is reported.
+const SLOW: Duration = Duration::from_secs(1);
+
+/// The status of one tenant's part, or of the whole node.
+pub fn of(node: &Node, tenant: Option<&str>) -> Status {
+    let members = node
+        .graph
+        .members
+        .iter()
+        .filter(|member| tenant.is_none() || member.tenant_name() == tenant);
+    let is_idle_router = |member: &&Member| {
+        matches!(member.job, Job::Router) && member.stage.letters.status().events == 0
+    };
+    let members: Vec<&Member> = members.filter(|member| !is_idle_router(member)).collect();
+    let stages: Vec<StageStatus> = members.iter().map(|member| stage(member)).collect();
+
+    let mut problems = Vec::new();
+    if tenant.is_none() {
+        problems.extend(
+            node.graph.store.trouble().map(|trouble| format!("intake is paused: {trouble}")),
+        );
+        problems.extend(queues::orphans(&node.graph.store));
+    }
+    let tenants =
+        members.chunk_by(|a, b| a.tenant_name() == b.tenant_name()).filter_map(|members| {
+            let tenant = members[0].tenant.as_ref()?;
+            let disk = |member: &&Member| {
+                let queued: u64 = member
+                    .queue
+                    .iter()
+                    .chain([&member.stage.letters])
+                    .map(|queue| queue.status().bytes)
+                    .sum();
+                queued + member.filter().map_or(0, |job| job.filter.environment.state.lock().size())
+            };
+            Some(TenantStatus {
+                name: tenant.limits.name.clone(),
+                cpu: tenant.limits.cpu,
+                cpu_seconds: tenant.meter.total().as_secs_f64(),
+                memory: tenant.limits.memory,
+                memory_bytes: tenant.memory.used(),
+                disk: tenant.limits.disk,
+                disk_bytes: members.iter().map(disk).sum::<u64>()
+                    + node.uploads.size_of(&tenant.limits.name),
+            })
+        });
+    Status {
+        ready: !node.stopping.is_cancelled(),
+        version: env!("CARGO_PKG_VERSION").into(),
+        started: node.started,
+        max_upload_size: node.config.admin.max_upload_size,
+        admin_address: None,
+        problems,
+        stages,
+        tenants: tenants.collect(),
+    }
+}
+
+fn stage(member: &Member) -> StageStatus {
+    let (queue, letters) = (
+        member.queue.as_ref().map(|queue| queue.status()).unwrap_or_default(),
+        member.stage.letters.status(),
+    );
+    let mut counts = member.stage.counts.lock().clone();
+    counts.dropped += queue.dropped;
+    let rare =
+        [("lost_to_damage", queue.lost + letters.lost), ("dead_letters_dropped", letters.dropped)];
+    counts.other.extend(
+        rare.into_iter().filter(|(_, count)| *count > 0).map(|(name, count)| (name.into(), count)),
+    );
+    let module = member.filter().map(|job| {
+        let environment = &job.filter.environment;
+        let metrics = environment
+            .metrics
+            .values()
+            .into_iter()
+            .map(|(name, value)| (name, value.is_finite().then_some(value)));
+        ModuleStatus {
+            digest: job.filter.module().map(|module| module.digest.clone()),
+            cpu_seconds: Duration::from_nanos(environment.cpu_nanos.load(Relaxed)).as_secs_f64(),
+            memory_bytes: environment.memory.used(),
+            state_bytes: environment.state.lock().size(),
+            metrics: metrics.collect(),
+        }
+    });
+    let full = || queue.full.then(|| "its queue is full, so what feeds it waits".to_owned());
+    let failing = || {
+        let (since, reason) = member.filter()?.filter.failing()?;
+        (since.elapsed() > SLOW).then(|| {
+            format!(
+                "it has been failing for {} s, and later events wait: {reason}",
+                since.elapsed().as_secs()
+            )
+        })
+    };
+    StageStatus {
+        id: member.stage.id.clone(),
+        role: member.role(),
+        kind: member.kind.clone(),
+        tenant: member.tenant_name().map(str::to_owned),
+        counts,
+        held: queue.events,
+        held_bytes: queue.bytes,
+        dead_letters_kept: letters.events,
+        problem: member.problem().or_else(failing).or_else(full),
+        address: if let Job::Source { address, .. } = &member.job {
+            address.get().map(ToString::to_string)
+        } else {
+            None
+        },
+        module,
+    }
+}
