@@ -1,0 +1,1 @@
+//! Modules in the sandbox: the built-in filters, and guests that misbehave.
