@@ -1,0 +1,80 @@
+"""The three main jobs: what each must write, worked out here with no collector."""
+
+import json
+import re
+import socket
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+Record = dict[str, Any]
+LOGIN = re.compile(r"for (?P<user>\w+) from (?P<ip>[0-9.]+)")
+HOST_NAME = socket.gethostname()
+
+
+def redact(line: str) -> Record | None:
+    record: Record = json.loads(line)
+    if record["path"] == "/healthz":
+        return None
+    record["remote_addr"] = record["remote_addr"].rpartition(".")[0] + ".0"
+    record["status_class"] = f"{record['status'] // 100}xx"
+    return record
+
+
+def syslog(line: str) -> Record | None:
+    _, _, host, ident, pid, _, _, message = line.rstrip("\n").split(" ", 7)
+    if message.isdigit():
+        return None
+    login = LOGIN.search(message)
+    fields = {"host": host, "ident": ident, "pid": pid, "message": message}
+    return fields | {"collector": HOST_NAME} | (login.groupdict() if login else {})
+
+
+def has_syslog_fields(expected: Record, written: Record) -> bool:
+    """The collectors name the priority and the time of intake differently."""
+    has_time = "timestamp" in written or "ingest_ts" in written
+    return has_time and expected.items() <= written.items()
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    input: str
+    result: Callable[[str], Record | None]
+    agrees: Callable[[Record, Record], bool] = dict.__eq__
+
+    def expected(self, source: Path) -> Iterator[Record]:
+        with source.open(encoding="utf-8") as lines:
+            yield from filter(None, map(self.result, lines))
+
+    def is_finished(self, source: Path) -> Callable[[Path], bool]:
+        """A cheap test of whether an output ends with the last record."""
+        last = next(filter(None, map(self.result, reversed(last_lines(source)))))
+        return lambda output: any(
+            self.agrees(last, json.loads(line)) for line in last_lines(output)[-1:]
+        )
+
+    def check(self, source: Path, output: Path) -> None:
+        with output.open(encoding="utf-8") as lines:
+            pairs = zip_longest(self.expected(source), map(json.loads, lines))
+            for number, (expected, written) in enumerate(pairs, 1):
+                if not (expected and written and self.agrees(expected, written)):
+                    raise RuntimeError(f"{self.name}, line {number}: {written}, not {expected}")
+
+
+def last_lines(path: Path) -> list[str]:
+    """The whole lines in the last 4 KiB of a file."""
+    if not path.exists():
+        return []
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 4096))
+        return file.read(4096).decode(errors="replace").split("\n")[1:-1]
+
+
+JOBS = [
+    Job("relay", "access", json.loads),
+    Job("redact", "access", redact),
+    Job("syslog", "syslog", syslog, has_syslog_fields),
+]
