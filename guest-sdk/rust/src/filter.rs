@@ -29,6 +29,12 @@ pub trait Filter: Sized {
 
     fn filter(&mut self, event: &mut Event) -> Result<Verdict>;
 
+    /// Called after each group of events, to save in one go what they have changed. After an
+    /// error, the group is run again one event at a time.
+    fn finish(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// How often [`Filter::tick`] should be called.
     fn tick_interval(&self) -> Option<Duration> {
         None
@@ -92,6 +98,7 @@ impl<F: Filter> Driver<F> {
     pub unsafe fn process(&mut self, batches: &[Batch]) -> Reply {
         self.arena.reset();
         self.filter.prepare();
+        state::end_event(true);
         let mut reply = Reply { passed: Vec::new(), rejected: Vec::new(), failed: Vec::new() };
         let mut event = Event::new(&self.arena, "", Time::default());
         for (index, batch) in (0..).zip(batches) {
@@ -117,6 +124,8 @@ impl<F: Filter> Driver<F> {
                 position += 1;
             }
         }
+        self.filter.finish().unwrap_or_else(|error| panic!("{error}"));
+        state::end_event(true);
         reply
     }
 

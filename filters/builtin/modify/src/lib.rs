@@ -2,8 +2,10 @@
 
 use regex::RegexSet;
 use weir::{
-    ConfigError, Event, Filter, List, Map, Parsed, Path, Raw, Result, Value, Verdict, read_config,
+    ConfigError, Event, Field, Filter, List, Map, Parsed, Path, Raw, Result, Value, Verdict,
+    read_config,
 };
+use weir_event::json::to_text;
 use weir_event::{Destination, Template};
 use weir_filter_common::Zone;
 
@@ -50,6 +52,7 @@ impl Filter for Modify {
             }
             Ok(())
         })?;
+        check_order(config)?;
         for step in &mut steps {
             if let (Step::Render(_, template), Some(Zone(zone))) = (step, &zone) {
                 *template = template.clone().with_clock(zone.clone(), None);
@@ -94,6 +97,28 @@ impl Filter for Modify {
         }
         Ok(Verdict::Keep)
     }
+}
+
+/// An option that is written twice arrives as one list, in the place of the first. So nothing
+/// shows whether the later names of a removal were meant to go before or after another step.
+fn check_order(config: &Map) -> Result<(), ConfigError> {
+    let mut options = config.fields();
+    while let Some(Field { key, value }) = options.next() {
+        if !matches!(key, "remove" | "remove-matching") {
+            continue;
+        }
+        let adding = options.clone().filter(|later| matches!(later.key, "set" | "rename" | "copy"));
+        let later: String = adding.map(|later| to_text(later.value)).collect();
+        let is_in_doubt = |name: &String| match name.parse::<Path>() {
+            Ok(path) if key == "remove" => later.contains(path.split().0),
+            _ => !later.is_empty(),
+        };
+        if read_config::<List<String>>(value)?.iter().skip(1).any(is_in_doubt) {
+            let advice = "write it after set, rename and copy, or use a second modify filter";
+            return Err(ConfigError::at(key, format!("the order of `{key}` is unclear: {advice}")));
+        }
+    }
+    Ok(())
 }
 
 fn keep(paths: &[Path], event: &mut Event) -> Result<()> {

@@ -47,5 +47,5 @@ impl Filter for Timestamp {
 fn from_millis(value: Value) -> Option<Time> {
     let millis = value.as_int().or_else(|| value.as_str()?.parse().ok())?;
     let millis = u64::try_from(millis).ok().filter(|&millis| millis >= 100_000_000_000)?;
-    Time::from_nanos(millis.checked_mul(1_000_000)?)
+    Time::from_millis(millis)
 }

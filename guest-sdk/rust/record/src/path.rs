@@ -48,7 +48,11 @@ impl FromStr for Path {
 
 impl fmt::Display for Path {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.first)?;
-        self.rest.iter().try_for_each(|key| write!(f, ".{key}"))
+        for (index, key) in [&self.first].into_iter().chain(&self.rest).enumerate() {
+            let dot = if index == 0 { "" } else { "." };
+            let quote = if key.is_empty() || key.contains('.') { "\"" } else { "" };
+            write!(f, "{dot}{quote}{key}{quote}")?;
+        }
+        Ok(())
     }
 }

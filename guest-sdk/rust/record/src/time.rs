@@ -30,6 +30,12 @@ impl Time {
         Time::new((nanos / unit) as i64, (nanos % unit) as u32)
     }
 
+    /// The instant that many milliseconds after the epoch, if it is in range.
+    #[inline]
+    pub fn from_millis(millis: u64) -> Option<Time> {
+        Time::from_nanos(millis.checked_mul(1_000_000)?)
+    }
+
     /// Whole seconds since the epoch.
     #[inline]
     pub fn seconds(self) -> u32 {

@@ -120,6 +120,7 @@ fn each_broken_rule_is_named() {
 fn paths_split_at_dots_outside_quotes() {
     let path: Path = r#"a."b.c".d"#.parse().unwrap();
     assert_eq!(path.split(), ("a", &["b.c".to_owned(), "d".to_owned()][..]));
+    assert_eq!(path.to_string().parse(), Ok(path));
     for broken in ["", "a.", ".a", "a..b", "\"a", "\"a\"b"] {
         assert!(broken.parse::<Path>().is_err(), "{broken}");
     }
