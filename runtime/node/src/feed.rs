@@ -3,7 +3,7 @@
 use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
-use weir_store::{Chunk, Mark, Queue, Reader};
+use weir_store::{Chunk, Mark, Queue, QueueStatus, Reader};
 
 pub struct Feed {
     reader: Reader,
@@ -37,9 +37,10 @@ impl Feed {
             {
                 let (queue, end) = (self.reader.queue(), Instant::from_std(since) + interval);
                 // A queue that is filling up cannot gather any longer.
+                let has_room = |now: QueueStatus| !now.full && now.bytes < queue.max_size() / 2;
                 while Instant::now() < end
                     && !self.draining.is_cancelled()
-                    && queue.status().bytes < queue.max_size() / 2
+                    && has_room(queue.status())
                 {
                     sleep_until(end.min(Instant::now() + Duration::from_millis(50))).await;
                 }

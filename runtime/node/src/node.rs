@@ -53,10 +53,14 @@ pub struct Node {
 pub async fn run(config: Config, once: bool, stop: impl Future<Output = ()>) -> Result<Ending> {
     let store = open(&config.data_dir).await?;
     let mut stop = std::pin::pin!(stop);
+    let stopped = || match once {
+        true => bail!("stopped before the end of the input. The next run goes on from here"),
+        false => Ok(()),
+    };
     let ending = async {
         let mut plan = tokio::select! {
             plan = Plan::make(&config, Some(&store)) => plan?,
-            () = &mut stop => return Ok(Ending { dead_letters: 0 }),
+            () = &mut stop => return stopped().map(|()| Ending { dead_letters: 0 }),
         };
         let graph = Graph::build(&config, &mut plan, store.clone());
         let (stopping, draining, closing, sources, tickers, couriers, replaying) =
@@ -77,7 +81,7 @@ pub async fn run(config: Config, once: bool, stop: impl Future<Output = ()>) -> 
         });
         let result = tokio::select! {
             result = node.work(plan.remote, once) => result,
-            () = stop => Ok(()),
+            () = stop => stopped(),
         };
         node.stop().await;
         result.map(|()| Ending {

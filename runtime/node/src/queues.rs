@@ -89,6 +89,7 @@ pub async fn adopt(target: &Target, order: QueueOrder) -> Result<Affected, Refus
         .node
         .as_ref()
         .and_then(|node| Some(&node.graph.members[node.graph.index_of(&wanted)?].stage));
+    let turn = from.turn().await;
     let (mut scan, mut events) = (Scan::new(&from), 0);
     loop {
         target.store.room().await;
@@ -99,7 +100,7 @@ pub async fn adopt(target: &Target, order: QueueOrder) -> Result<Affected, Refus
         stage.inspect(|stage| stage.counts.lock().events_in += count);
         batches.into_iter().for_each(|batch| step.append(batch, [&into]));
         step.acknowledge(&from, end);
-        target.store.commit(step).await;
+        turn.commit(step).await;
     }
     from.remove().await;
     Ok(Affected { events, note: None })

@@ -54,6 +54,9 @@ impl Committer {
                     state.pending = rest;
                     if self.commit(shared, &mut state, overtaking.into()).is_err() {
                         MutexGuard::unlocked(&mut state, || std::thread::sleep(RETRY));
+                    } else if state.pending.is_empty() {
+                        self.retry_at = None;
+                        shared.report(&mut state, 0, Ok(()));
                     }
                 }
                 Some(_) => {

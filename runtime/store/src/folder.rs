@@ -35,7 +35,8 @@ impl Folder {
         let salt = match fs::read(path.join("format")) {
             Ok(text) => {
                 match parse_format(&text).ok_or(damaged("its `format` file is unreadable"))? {
-                    (VERSION, salt) => Some(salt),
+                    (VERSION, Some(salt)) => Some(salt),
+                    (..=VERSION, _) => return Err(damaged("its `format` file is unreadable")),
                     (found, _) => return Err(Error::TooNew { folder: path.into(), found }),
                 }
             }
@@ -79,9 +80,13 @@ impl Folder {
     }
 }
 
-fn parse_format(text: &[u8]) -> Option<(u32, u32)> {
+/// The version, and the salt. A later version may have something else in its place.
+fn parse_format(text: &[u8]) -> Option<(u32, Option<u32>)> {
     let mut words = str::from_utf8(text).ok()?.strip_prefix("weir ")?.split_whitespace();
-    Some((words.next()?.parse().ok()?, u32::from_str_radix(words.next()?, 16).ok()?))
+    Some((
+        words.next()?.parse().ok()?,
+        words.next().and_then(|salt| u32::from_str_radix(salt, 16).ok()),
+    ))
 }
 
 pub(crate) fn private_file() -> OpenOptions {

@@ -148,6 +148,7 @@ impl Scan {
 /// Takes the chosen letters out of a stage's queue, into `target` if there is one, and counts
 /// them. The others go round to the queue's end, so each step leaves every letter in one place.
 pub async fn sweep(queue: &Queue, chosen: impl Fn(&Letter) -> bool, target: Option<&Queue>) -> u64 {
+    let turn = queue.turn().await;
     let mut look = Scan::new(queue);
     loop {
         match look.next().await {
@@ -175,7 +176,7 @@ pub async fn sweep(queue: &Queue, chosen: impl Fn(&Letter) -> bool, target: Opti
             step.append(kept.finish(batch.label.clone()), [queue]);
         }
         step.acknowledge(queue, end);
-        queue.store().commit(step).await;
+        turn.commit(step).await;
         if target.is_some() {
             queue.store().room().await;
         }
@@ -185,6 +186,7 @@ pub async fn sweep(queue: &Queue, chosen: impl Fn(&Letter) -> bool, target: Opti
 
 /// Removes the batches at the queue's head whose letters all failed before `limit`.
 pub async fn expire(queue: &Queue, limit: Time) -> u64 {
+    let turn = queue.turn().await;
     let (mut reader, mut count) = (queue.reader(), 0);
     while let Some(chunk) = reader.read(CHUNK).await {
         let expired = chunk
@@ -197,7 +199,7 @@ pub async fn expire(queue: &Queue, limit: Time) -> u64 {
         if head > queue.head() {
             let mut step = Step::overtaking();
             step.acknowledge(queue, head);
-            queue.store().commit(step).await;
+            turn.commit(step).await;
         }
         if expired < chunk.batches.len() {
             break;

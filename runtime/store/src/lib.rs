@@ -23,7 +23,7 @@ mod step;
 mod store;
 
 pub use folder::{create_folder, sync_folder, write_whole};
-pub use queue::{Mark, Overflow, Policy, Queue, QueueStatus, Storage};
+pub use queue::{Mark, Overflow, Policy, Queue, QueueStatus, Storage, Turn};
 pub use reader::{Chunk, Reader};
 pub use stage::{Counts, Stage};
 pub use step::Step;

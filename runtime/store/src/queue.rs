@@ -3,6 +3,7 @@ use crate::step::Stored;
 use crate::{Reader, Step, Store};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
+use tokio::sync::OwnedMutexGuard;
 use weir_event::Batch;
 
 /// A paced sender waits while this much of its intake is neither taken nor written down.
@@ -63,6 +64,24 @@ pub struct Queue {
     pub(crate) name: Arc<str>,
 }
 
+/// See [`Queue::turn`].
+pub struct Turn {
+    store: Store,
+    guard: Arc<OwnedMutexGuard<()>>,
+}
+
+impl Turn {
+    /// Commits a step. The turn lasts until it is durable, even if the caller gives up.
+    pub async fn commit(&self, step: Step) {
+        let (committed, guard) = (self.store.commit(step), self.guard.clone());
+        let _ = tokio::spawn(async move {
+            committed.await;
+            drop(guard);
+        })
+        .await;
+    }
+}
+
 impl PartialEq for Queue {
     fn eq(&self, other: &Queue) -> bool {
         self.id == other.id
@@ -84,16 +103,25 @@ impl Queue {
 
     /// Takes the queue as its owner.
     pub fn claim(self, policy: Policy) -> Queue {
-        self.with(|queue| queue.policy = Some(policy));
-        if policy.storage == Storage::Intake {
-            self.store.0.state.lock().intakes.insert(self.id);
-        }
+        self.store.0.state.lock().claim(self.id, policy);
         self
     }
 
     /// A reader that starts at the first event that is not acknowledged.
     pub fn reader(&self) -> Reader {
+        // What an earlier reader took and never acknowledged was not delivered.
+        self.with(|queue| {
+            queue.taken = queue.head;
+            queue.dropped_in_flight.clear();
+        });
         Reader::new(self.clone())
+    }
+
+    /// Waits for the sole right to move events out of a queue that has no reader of its own. Two
+    /// who did that at once would each move the same events.
+    pub async fn turn(&self) -> Turn {
+        let guard = self.with(|queue| queue.turn.clone()).lock_owned().await;
+        Turn { store: self.store.clone(), guard: Arc::new(guard) }
     }
 
     /// The mark after the last batch that can be read.

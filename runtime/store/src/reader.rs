@@ -113,21 +113,24 @@ fn next(queue: &mut QueueState, cursor: Mark, size: usize) -> Next {
         };
     }
     let mut chunk = Chunk { end: cursor, ..Chunk::default() };
-    let mut lost = 0;
+    let mut gaps = Vec::new();
     for item in queue.items_from(cursor).take_while(|item| item.start < queue.visible) {
         if !chunk.batches.is_empty() && item.end().offset - cursor.offset > size as u64 {
             break;
         }
-        // Recovery has reported the damage that left such a gap.
-        lost += item.start.events - chunk.end.events;
+        if item.start > chunk.end {
+            gaps.push((chunk.end, item.start));
+        }
         chunk.batches.push(item.stored.batch.clone());
         chunk.starts.push(item.start);
         chunk.end = item.end();
     }
     if chunk.batches.is_empty() {
         chunk.end = queue.visible;
+        gaps.push((cursor, chunk.end));
     }
-    queue.lost += lost;
+    // Recovery has reported the damage that left such a gap.
+    gaps.into_iter().for_each(|(start, end)| _ = queue.lose(start, end));
     Next::InMemory(chunk)
 }
 
@@ -164,7 +167,9 @@ impl Span {
                 let rest = bytes.slice((chunk.end.offset - self.cursor.offset) as usize..);
                 match segment::decode(&rest, chunk.end.offset, salt) {
                     Frame::Whole { batch, start, end } => {
-                        chunk.batches.push(batch);
+                        // A small batch that waits in a later queue must not keep all this alive.
+                        let is_small = batch.bytes().len() < bytes.len() / 8;
+                        chunk.batches.push(if is_small { batch.detached() } else { batch });
                         chunk.starts.push(start);
                         chunk.end = end;
                     }
@@ -183,10 +188,8 @@ impl Span {
     fn pass_damage(&self, salt: u32) -> io::Result<Mark> {
         let rest = self.load(usize::MAX)?;
         let resume = segment::find_whole(&rest, self.cursor.offset, salt).unwrap_or(self.end);
-        // `drop-oldest` may have deleted the segment in the meantime, which is no damage.
-        if self.queue.head() <= self.cursor {
+        if self.queue.with(|queue| queue.lose(self.cursor, resume)) {
             let lost = resume.events - self.cursor.events;
-            self.queue.with(|queue| queue.lost += lost);
             let damaged = &rest[..rest.len().min((resume.offset - self.cursor.offset) as usize)];
             let kept =
                 self.queue.store.0.folder.set_aside(

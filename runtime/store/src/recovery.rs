@@ -42,7 +42,8 @@ pub fn recover(folder: &Folder) -> Result<(State, Journal), Error> {
     };
     let mut journal = Journal::new(files, position, folder.salt).map_err(failed)?;
     if folder.is_new {
-        journal.checkpoint(&state.checkpoint()).map_err(failed)?;
+        // Twice, so that either file will do.
+        (0..2).try_for_each(|_| journal.checkpoint(&state.checkpoint())).map_err(failed)?;
     }
     folder.seal().and_then(|()| find_segments(folder, &mut state)).map_err(failed)?;
     Ok((state, journal))

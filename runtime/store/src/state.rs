@@ -6,6 +6,7 @@ use crate::{Mark, Overflow, Policy, Step, Storage, Values};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 use tokio::sync::{Notify, oneshot};
@@ -46,6 +47,11 @@ pub(crate) enum Op {
         space: Arc<str>,
         key: Bytes,
         value: Option<Bytes>,
+    },
+    /// `drop-oldest` has moved the head.
+    Drop {
+        queue: u32,
+        head: Mark,
     },
 }
 
@@ -119,7 +125,13 @@ pub(crate) struct QueueState {
     /// The full queue that this one's reader is waiting for.
     pub blocked_on: Option<u32>,
     pub dropped: u64,
+    /// The numbers of dropped events that the reader had taken, and may yet acknowledge.
+    pub dropped_in_flight: Vec<Range<u64>>,
     pub lost: u64,
+    /// Damage has been reported up to here, so a reader that passes it again says nothing.
+    pub damage_end: Mark,
+    /// Held by whoever [takes a turn](crate::Queue::turn).
+    pub turn: Arc<tokio::sync::Mutex<()>>,
     pub revealed: Arc<Notify>,
 }
 
@@ -177,6 +189,27 @@ impl QueueState {
         freed
     }
 
+    /// Counts the events in a damaged stretch as lost, and says whether that is news.
+    pub fn lose(&mut self, start: Mark, end: Mark) -> bool {
+        // `drop-oldest` may have deleted a segment under the reader, which is no damage.
+        let is_news = start < end && self.head.max(self.damage_end) <= start;
+        if is_news {
+            self.lost += end.events - start.events;
+            self.damage_end = end;
+        }
+        is_news
+    }
+
+    fn acknowledge(&mut self, head: Mark) {
+        self.head = self.head.max(head);
+        self.dropped_in_flight.retain_mut(|events| {
+            let delivered = head.events.clamp(events.start, events.end) - events.start;
+            self.dropped -= delivered;
+            events.start += delivered;
+            !events.is_empty()
+        });
+    }
+
     /// The head that would bring a `drop-oldest` queue within its size: by whole segments or
     /// batches, and never past the newest batch.
     fn head_within_size(&self) -> Option<Mark> {
@@ -213,6 +246,20 @@ pub(crate) struct State {
 }
 
 impl State {
+    pub fn claim(&mut self, id: u32, policy: Policy) {
+        let Some(queue) = self.queues.get_mut(&id) else { return };
+        queue.policy = Some(policy);
+        match policy.storage {
+            Storage::Disk => {}
+            Storage::Intake => _ = self.intakes.insert(id),
+            // What it recovered will not be spilled, so it must not use up the others' room.
+            Storage::Memory => {
+                queue.items.iter_mut().for_each(|item| item.charge = 0);
+                self.resident -= std::mem::take(&mut queue.resident);
+            }
+        }
+    }
+
     /// Gives a step's batches their places, and lines it up for the committer.
     pub fn submit(&mut self, step: Step, done: Option<oneshot::Sender<()>>) {
         let may_overtake = step.may_overtake && step.appends.is_empty();
@@ -263,7 +310,10 @@ impl State {
         queue.revealed.notify_waiters();
         let Some(head) = queue.head_within_size() else { return };
         queue.dropped += head.events - queue.head.events;
-        self.apply_and_journal(Op::Acknowledge { queue: id, head });
+        if queue.taken > queue.head {
+            queue.dropped_in_flight.push(queue.head.events..queue.taken.min(head).events);
+        }
+        self.apply_and_journal(Op::Drop { queue: id, head });
     }
 
     /// For a change that may take effect before it is durable. Applying one twice does no harm.
@@ -310,7 +360,8 @@ impl State {
                     queue.durable = queue.durable.max(stored.end(start));
                 }
             }
-            Op::Acknowledge { queue, head } => {
+            Op::Acknowledge { queue, head } => self.update(queue, |queue| queue.acknowledge(head)),
+            Op::Drop { queue, head } => {
                 self.update(queue, |queue| queue.head = queue.head.max(head))
             }
             Op::Spilled { queue, spilled } => {

@@ -15,7 +15,7 @@ use super::Rolling;
 /// What becomes of a numbered file. The order of the fields is the format.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Finish {
-    path: PathBuf,
+    pub path: PathBuf,
     gzip: bool,
 }
 
@@ -44,18 +44,24 @@ pub fn numbered(path: &Path, rolling: &Rolling) -> (PathBuf, Finish) {
 impl Finish {
     /// Gives a file its final name and form. After a crash this can be done again.
     pub fn apply(&self, in_use: &Path) -> io::Result<()> {
+        let folder = self.path.parent().unwrap_or(&self.path);
         let mut plain = match File::open(in_use) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+            // The node may have died between the rename and the sync.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                return if folder.is_dir() { sync_folder(folder) } else { Ok(()) };
+            }
             file => file?,
         };
-        let folder = self.path.parent().unwrap_or(&self.path);
         if plain.metadata()?.len() == 0 {
             fs::remove_file(in_use)?;
         } else if self.gzip {
             let partial = self.path.with_added_extension("partial");
-            let mut encoder = GzEncoder::new(File::create(&partial)?, Compression::fast());
-            io::copy(&mut plain, &mut encoder)?;
-            encoder.finish()?.sync_all()?;
+            let mut compress = || {
+                let mut encoder = GzEncoder::new(File::create(&partial)?, Compression::fast());
+                io::copy(&mut plain, &mut encoder)?;
+                encoder.finish()?.sync_all()
+            };
+            compress().inspect_err(|_| _ = fs::remove_file(&partial))?;
             fs::rename(&partial, &self.path)?;
             sync_folder(folder)?;
             fs::remove_file(in_use)?;

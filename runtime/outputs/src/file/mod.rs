@@ -5,6 +5,7 @@
 //! the same bytes again, and [`target::Target`] appends those that are not there yet.
 
 mod finish;
+mod place;
 mod target;
 mod writer;
 
@@ -90,9 +91,9 @@ pub fn read(options: &mut Options) -> weir_config::Result<Box<dyn Settings>> {
 
 impl Settings for FileSettings {
     fn destination(&self) -> Option<String> {
-        let path: PathBuf = self.folder.join(&self.written_path).components().collect();
         // Outputs with the tag in their paths may have tags of their own.
-        (!self.path.uses_tag() && !path.starts_with("/dev")).then(|| path.display().to_string())
+        let path = place::identity(&self.folder.join(&self.written_path));
+        path.filter(|_| !self.path.uses_tag()).map(|path| path.display().to_string())
     }
 
     fn open(&self, context: Context) -> anyhow::Result<Box<dyn Output>> {

@@ -1,9 +1,8 @@
 //! One file that is being written.
 
 use super::finish::Finish;
-use parking_lot::Mutex;
+use super::place::Claim;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -28,20 +27,11 @@ pub struct Intent {
     pub is_complete: bool,
 }
 
-/// The right to write to a path, which one output in the node has at a time.
-pub struct Claim(PathBuf);
-
-static CLAIMS: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
-
-impl Claim {
-    pub fn new(path: &Path) -> Option<Claim> {
-        (path.starts_with("/dev") || CLAIMS.lock().insert(path.into())).then(|| Claim(path.into()))
-    }
-}
-
-impl Drop for Claim {
-    fn drop(&mut self) {
-        CLAIMS.lock().remove(&self.0);
+impl Intent {
+    /// Follows a configuration's folder that has been moved, with its files, since the checkpoint.
+    pub fn move_beside(&mut self, sibling: &Path) {
+        let paths = self.finish.iter_mut().map(|finish| &mut finish.path).chain([&mut self.path]);
+        paths.for_each(|path| *path = sibling.with_file_name(path.file_name().unwrap_or_default()));
     }
 }
 
@@ -85,6 +75,7 @@ impl Target {
     pub fn recover(intent: Intent, claim: Option<Claim>) -> io::Result<Target> {
         let mut target = Target::with(intent, claim);
         let metadata = target.intent.path.metadata().ok();
+        target.is_stream = metadata.as_ref().is_some_and(|file| !file.is_file() && !file.is_dir());
         let is_same =
             |file: &&std::fs::Metadata| target.intent.inode.is_none_or(|inode| inode == file.ino());
         if let Some(file) = metadata
@@ -128,7 +119,7 @@ impl Target {
     /// Whether someone else has moved, deleted, truncated or written to the file.
     pub fn is_disturbed(&self) -> bool {
         match self.intent.path.metadata() {
-            _ if self.is_stream => false,
+            Ok(file) if self.is_stream => Some(file.ino()) != self.intent.inode,
             Ok(file) => Some(file.ino()) != self.intent.inode || file.len() != self.size,
             Err(_) => self.intent.inode.is_some(),
         }

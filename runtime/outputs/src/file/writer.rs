@@ -1,14 +1,14 @@
 //! Sorts events into their files, and makes the checkpoints.
 
-use super::target::{Claim, Intent, Target};
+use super::place::{self, Claim};
+use super::target::{Intent, Target};
 use super::{FileSettings, finish};
 use crate::{Context, Output};
 use anyhow::{Context as _, Result, anyhow};
 use bytes::Bytes;
-use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use weir_event::{Batch, Destination, Time, text};
@@ -24,7 +24,6 @@ const UNSYNCED: u64 = 2 << 20;
 const IDLE: Duration = Duration::from_secs(30);
 /// Past this many files, open or not, the half that was used longest ago is let go.
 const MOST_FILES: usize = 4096;
-const LONGEST_PART: usize = 200;
 
 /// A place between two of the queue's events.
 #[derive(Clone, Copy)]
@@ -63,7 +62,11 @@ struct Fates {
 }
 
 fn failed(target: &Target) -> String {
-    format!("cannot write {}", text::printable(&target.intent.path.to_string_lossy()))
+    cannot_write(&target.intent.path)
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", text::printable(&path.to_string_lossy()))
 }
 
 impl Writer {
@@ -78,13 +81,21 @@ impl Writer {
         // A queue that was dropped, or that was in memory at a crash, counts from further back.
         let (head, end) = (queue.head(), queue.end().events);
         let start = Progress { batch: head, events: done.min(end).max(head.events) };
+        if done > start.events {
+            // Before anything can fail: by the next try, that many new events may have come.
+            let mut step = Step::overtaking();
+            step.put(&space, DONE, Some(postcard::to_stdvec(&start.events)?.into()));
+            tokio::runtime::Handle::current().block_on(queue.store().commit(step));
+        }
         let mut targets = HashMap::new();
         for (key, value) in values {
             let key = text::lossy(&key).into_owned();
-            let intent: Intent =
+            let mut intent: Intent =
                 postcard::from_bytes(&value).context("what was saved of a file is unreadable")?;
-            let claim = Claim::new(&settings.resolve(&key));
-            targets.insert(key, Target::recover(intent, claim)?);
+            let path = settings.resolve(&key);
+            intent.move_beside(&path);
+            let target = Target::recover(intent, Claim::new(&path));
+            targets.insert(key, target.with_context(|| cannot_write(&path))?);
         }
         let (waiting, gone, rendered_fates, written_fates) = Default::default();
         let mut writer = Writer {
@@ -103,7 +114,7 @@ impl Writer {
             written_fates,
             unsaved_since: None,
         };
-        if done > start.events || writer.targets.values().any(|target| target.intent.is_complete) {
+        if writer.targets.values().any(|target| target.intent.is_complete) {
             writer.checkpoint(true)?;
         }
         writer.end_recovery()?;
@@ -128,6 +139,7 @@ impl Writer {
                 Destination::Path,
                 path,
             );
+            place::fit(path);
             if self.settings.rolling.is_some()
                 && self.targets.get(path).is_some_and(|target| self.settings.is_full(target))
             {
@@ -194,7 +206,7 @@ impl Writer {
             }
             Err(error) => error,
         };
-        let reason = format!("cannot write {}: {error}", text::printable(&path.to_string_lossy()));
+        let reason = format!("{}: {error}", cannot_write(&path));
         // Only what fields add to the path can be their fault. A folder that is not there yet is not.
         let is_collision = matches!(
             error.kind(),
@@ -375,21 +387,9 @@ impl Output for Writer {
 }
 
 impl FileSettings {
-    /// Where a rendered path leads. A part that is too long for a file system is shortened.
+    /// Where a rendered path leads.
     fn resolve(&self, rendered: &str) -> PathBuf {
-        fn fit(part: &str) -> Cow<'_, str> {
-            if part.len() <= LONGEST_PART {
-                return part.into();
-            }
-            let (start, end) =
-                (part.floor_char_boundary(150), part.ceil_char_boundary(part.len() - 30));
-            format!("{}~{:08x}~{}", &part[..start], crc32fast::hash(part.as_bytes()), &part[end..])
-                .into()
-        }
-        self.folder
-            .join(rendered.split('/').map(fit).collect::<Vec<_>>().join("/"))
-            .components()
-            .collect()
+        self.folder.join(rendered).components().collect()
     }
 
     /// The folder that every path is in.
