@@ -4,10 +4,12 @@ use regex::bytes::{Regex, RegexSet, RegexSetBuilder};
 use regex_automata::hybrid::dfa::DFA;
 use regex_automata::util::{start, syntax};
 use regex_automata::{Anchored, MatchKind};
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::str::FromStr;
 
 const ANYTHING: &str = "(?s-u:.)*";
+/// What a tag can be.
+const TAG: &str = r"\A[^\x00-\x1f\x7f-\x9f]*\z";
 /// The search for hidden patterns gives up past this many states.
 const MOST_STATES: usize = 50_000;
 
@@ -49,7 +51,11 @@ impl FromStr for Pattern {
             }
             .trim_start();
         }
-        Ok(Pattern { include: format!(r"\A(?:{})\z", alternatives.join("|")), exclude: None })
+        let include = format!(r"\A(?:{})\z", alternatives.join("|"));
+        // Here the error has a line, which it would not have once the pattern is in a set.
+        syntax::parse_with(&include, &syntax::Config::new().utf8(false))
+            .map_err(|_| "this pattern is nested too deeply, or its regexes do not go together")?;
+        Ok(Pattern { include, exclude: None })
     }
 }
 
@@ -138,10 +144,17 @@ impl PatternSet {
         })
     }
 
-    /// The first pattern that is never the first to fit, whatever the tag.
-    ///
-    /// This walks the automaton of the whole set, and notes which pattern wins in each state.
-    pub fn first_hidden(&self) -> Option<usize> {
+    /// The patterns that are never the first to fit, whatever the tag. Each comes with an earlier
+    /// one that takes tags from it, unless it fits no tag at all. A set too intricate to search
+    /// has none.
+    pub fn hidden(&self) -> BTreeMap<usize, Option<usize>> {
+        self.search_hidden().unwrap_or_default()
+    }
+
+    /// Walks the automaton of the whole set, and notes which pattern wins in each state.
+    fn search_hidden(&self) -> Option<BTreeMap<usize, Option<usize>>> {
+        let regexes: Vec<&str> =
+            self.regexes.patterns().iter().map(String::as_str).chain([TAG]).collect();
         let config = DFA::config()
             .match_kind(MatchKind::All)
             .cache_capacity(64 << 20)
@@ -149,19 +162,26 @@ impl PatternSet {
         let dfa = DFA::builder()
             .configure(config)
             .syntax(syntax::Config::new().utf8(false))
-            .build_many(self.regexes.patterns())
+            .build_many(&regexes)
             .ok()?;
         let cache = &mut dfa.create_cache();
         let first = dfa.start_state(cache, &start::Config::new().anchored(Anchored::Yes)).ok()?;
         let (mut seen, mut waiting) = (HashSet::from([first]), vec![first]);
-        let mut hidden: HashSet<usize> = (0..self.excludes.len()).collect();
+        let mut hidden: BTreeMap<_, _> =
+            (0..self.excludes.len()).map(|index| (index, None)).collect();
         while let Some(state) = waiting.pop().filter(|_| !hidden.is_empty()) {
             let end = dfa.next_eoi_state(cache, state).ok()?;
             if end.is_match() {
                 let matched: Vec<usize> = (0..dfa.match_len(cache, end))
                     .map(|index| dfa.match_pattern(cache, end, index).as_usize())
                     .collect();
-                self.fitting(&matched).min().map(|winner| hidden.remove(&winner));
+                let is_tag = matched.contains(&(regexes.len() - 1));
+                if let Some(winner) = self.fitting(&matched).min().filter(|_| is_tag) {
+                    hidden.remove(&winner);
+                    for loser in self.fitting(&matched) {
+                        hidden.entry(loser).and_modify(|by| *by = Some(winner));
+                    }
+                }
             }
             for byte in dfa.byte_classes().representatives(..).filter_map(|unit| unit.as_u8()) {
                 let next = dfa.next_state(cache, state, byte).ok()?;
@@ -173,6 +193,6 @@ impl PatternSet {
                 return None;
             }
         }
-        hidden.into_iter().min()
+        Some(hidden)
     }
 }

@@ -60,7 +60,12 @@ impl FromStr for Template {
 
 fn parse_escape(text: &str) -> Result<(Piece, &str), String> {
     if let Some(field) = text.strip_prefix('{') {
-        return match field.split_once('}').ok_or("a `%{` has no `}`")? {
+        let mut is_quoted = false;
+        let is_end = |character| {
+            is_quoted ^= character == '"';
+            character == '}' && !is_quoted
+        };
+        return match field.split_once(is_end).ok_or("a `%{` has no `}`")? {
             ("@tag", rest) => Ok((Piece::Tag, rest)),
             (path, rest) => Ok((Piece::Field(path.parse()?), rest)),
         };

@@ -14,6 +14,17 @@ pub enum Frame<'a> {
     TooLong(&'a [u8]),
 }
 
+impl<'a> Frame<'a> {
+    /// The one message in a datagram, without the octet count that some senders give it even there.
+    pub fn of_datagram(bytes: &'a [u8], limit: usize) -> Frame<'a> {
+        let body = counted(bytes).filter(|(len, body)| *len == body.len());
+        match body.map_or(bytes, |(_, body)| body) {
+            body if body.len() > limit => Frame::TooLong(&body[..limit]),
+            body => Frame::Whole(body),
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 enum State {
     /// At a frame's start. That many bytes of it are known to hold no terminator.

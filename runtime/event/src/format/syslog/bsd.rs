@@ -20,19 +20,31 @@ pub fn parse<'a>(line: &'a str, times: &TimeReader, now: Time) -> Message<'a> {
         return message;
     };
     (message.time, message.host) = (Some(time), host);
-    // AIX puts this before the host.
-    let forwarded =
-        rest.strip_prefix("Message forwarded from ").and_then(|rest| rest.split_once(": "));
-    let (word, after) = forwarded.unwrap_or_else(|| split_word(rest));
-    if host.is_none() && is_host(word) && !after.is_empty() {
-        // Cisco's ASA puts a colon after it.
-        (message.host, rest) = (Some(word), after.strip_prefix(": ").unwrap_or(after));
+    if host.is_none()
+        && let Some((host, after)) = split_host(rest)
+    {
+        (message.host, rest) = (Some(host).filter(|&host| host != "-"), after);
     }
     message.text = rest;
-    if let Some((ident, pid, text)) = split_ident(rest) {
+    if let Some((ident, pid, text)) = split_ident(rest.trim_ascii_start()) {
         (message.ident, message.pid, message.text) = (Some(ident), pid, text);
     }
     message
+}
+
+fn split_host(text: &str) -> Option<(&str, &str)> {
+    // AIX puts this before the host.
+    let forwarded =
+        text.strip_prefix("Message forwarded from ").and_then(|rest| rest.split_once(": "));
+    let (word, rest) = forwarded.unwrap_or_else(|| split_word(text));
+    // Any word will do, such as `(none)` or a relay's `a/b`, between a time and `ident[pid]:`.
+    let is_hemmed_in =
+        || split_ident(text).is_none() && matches!(split_ident(rest), Some((_, Some(_), _)));
+    let fits = !rest.is_empty()
+        && !text.starts_with("last message repeated ")
+        && (is_host(word) || is_hemmed_in());
+    // Cisco's ASA puts a colon after it.
+    fits.then(|| (word, rest.strip_prefix(": ").unwrap_or(rest)))
 }
 
 type Stamp<'a> = Result<Time, &'a str>;
@@ -44,6 +56,16 @@ fn find_time<'a>(
     now: Time,
 ) -> Option<(Option<&'a str>, Stamp<'a>, &'a str)> {
     let mut rest = line.trim_ascii_start();
+    // Some devices start as RFC 5424 does, and do not go on so. Meraki's time is an epoch.
+    if let Some(after) = rest.strip_prefix("1 ") {
+        let (word, text) = split_word(after);
+        let is_epoch =
+            matches!(split_number(word, 10..=10), Some((_, rest)) if rest.starts_with('.'));
+        if let Some(time) = is_epoch.then(|| times.read_text(word, now)).flatten() {
+            return Some((None, Ok(time), text));
+        }
+        rest = after;
+    }
     let mut host = None;
     for _ in 0..4 {
         // A star or a dot marks a clock that is not synchronised.
@@ -51,6 +73,11 @@ fn find_time<'a>(
             return Some((host, time, after.strip_prefix(':').unwrap_or(after).trim_ascii_start()));
         }
         let (word, after) = split_word(rest);
+        // IOS XR puts its card, such as `RP/0/RSP0/CPU0:`, right before the time.
+        if let Some((card, _)) = word.split_once(':').filter(|(card, _)| card.contains("/CPU")) {
+            rest = rest[card.len() + 1..].trim_ascii_start();
+            continue;
+        }
         let word = word.strip_suffix(':')?;
         if !word.bytes().all(|byte| byte.is_ascii_digit()) {
             // A name is only the host where a Cisco message follows.
@@ -66,22 +93,23 @@ fn find_time<'a>(
 
 fn split_time<'a>(text: &'a str, times: &TimeReader, now: Time) -> Option<(Stamp<'a>, &'a str)> {
     if text.as_bytes().get(4) == Some(&b'-') {
-        let (word, rest) = split_word(text);
-        if word.len() > 10 {
-            return Some((Ok(times.iso(word.strip_suffix(':').unwrap_or(word))?), rest));
-        }
-        let (clock, rest) = split_word(rest);
-        return Some((Ok(times.iso(text.get(..word.len() + 1 + clock.len())?)?), rest));
+        return split_iso(text, times).map(|(time, rest)| (Ok(time), rest));
     }
     let mut year = None;
     let mut take_year = |text: &'a str| match split_number(text, 4..=4) {
-        Some((found @ 1970..2100, rest)) if year.is_none() && rest.starts_with([' ', ':']) => {
+        // A bare colon is not enough: `2001:db8::1` is a host.
+        Some((found @ 1970..2100, rest))
+            if year.is_none() && (rest.starts_with(' ') || rest.starts_with(": ")) =>
+        {
             year = Some(found as i16);
             rest.trim_ascii_start()
         }
         _ => text,
     };
-    let (name, rest) = split_word(take_year(text));
+    let (name, rest) = match split_word(take_year(text)) {
+        ("Mon" | "Tue" | "Wed" | "Thu" | "Fri" | "Sat" | "Sun", rest) => split_word(rest),
+        other => other,
+    };
     let month = MONTHS.iter().position(|month| month.eq_ignore_ascii_case(name))? as i8 + 1;
     let (day, rest) = split_number(rest.trim_ascii_start(), 1..=2)?;
     let (hour, rest) = split_number(take_year(rest.strip_prefix(' ')?), 1..=2)?;
@@ -109,6 +137,27 @@ fn split_time<'a>(text: &'a str, times: &TimeReader, now: Time) -> Option<(Stamp
     Some((time.ok_or(text[..text.len() - rest.len()].trim_ascii_end()), rest))
 }
 
+/// ISO 8601 with a clock, in one word or with spaces before the clock and the zone.
+fn split_iso<'a>(text: &'a str, times: &TimeReader) -> Option<(Time, &'a str)> {
+    let (mut end, mut rest) = (0, text);
+    for _ in 0..if split_word(text).0.len() == 10 { 2 } else { 1 } {
+        let (word, after) = split_word(rest);
+        (end, rest) = (text.len() - rest.len() + word.len(), after);
+    }
+    let stamp = text[..end].strip_suffix(':').unwrap_or(&text[..end]);
+    // ISO 8601 would also read the number in "2026-03-04 12 items" as a clock.
+    if stamp.as_bytes().get(13) != Some(&b':') {
+        return None;
+    }
+    let time = times.iso(stamp)?;
+    match split_zone(rest) {
+        (Some(offset), after) if !stamp[13..].contains(['Z', 'z', '+', '-']) => {
+            Some((times.place(stamp.parse().ok()?, Some(offset))?, after))
+        }
+        (_, after) => Some((time, after)),
+    }
+}
+
 /// A name such as CST stands for several zones, so only UTC and offsets are taken at their word.
 fn split_zone(text: &str) -> (Option<Offset>, &str) {
     let (word, rest) = split_word(text);
@@ -128,16 +177,23 @@ fn is_host(word: &str) -> bool {
     !word.is_empty() && !word.ends_with(':') && word.bytes().all(allowed)
 }
 
-/// Splits `ident[pid]: text` or `ident: text`.
+/// Splits `ident: text`, or `ident[pid]: text`, where the colon or the space may be missing.
 fn split_ident(text: &str) -> Option<(&str, Option<&str>, &str)> {
     let (word, rest) = split_word(text);
     // Cisco's `%LINK-3-UPDOWN:` is what people search the message for.
     if word.starts_with(['%', '[', '{', ':']) {
         return None;
     }
-    let name = word.strip_suffix(':');
-    match name.unwrap_or(word).strip_suffix(']').and_then(|word| word.split_once('[')) {
-        Some((ident, pid)) => Some((ident, Some(pid), rest)),
-        None => Some((name?, None, rest)),
-    }
+    let Some((ident, bracketed)) = word.split_once('[') else {
+        return Some((word.strip_suffix(':')?, None, rest));
+    };
+    let (pid, after) = bracketed.split_once(']')?;
+    let is_number = !pid.is_empty() && pid.bytes().all(|byte| byte.is_ascii_digit());
+    let text = match after {
+        ":" => rest,
+        "" if is_number => rest,
+        _ if is_number && after.starts_with(':') => &text[word.len() - after.len() + 1..],
+        _ => return None,
+    };
+    Some((ident, Some(pid).filter(|pid| !pid.is_empty()), text))
 }

@@ -22,13 +22,21 @@ pub fn parse<'a>(line: &'a str, times: &TimeReader) -> Option<Message<'a>> {
         }
     }
     let [time, host, ident, pid, msgid] = header;
-    let time = match time {
-        // "1 user has logged in today" is no header.
-        Some(text) if !text.starts_with(|c: char| c.is_ascii_digit()) || text.len() < 10 => {
-            return None;
+    let time = time.map(|text| times.iso(text).ok_or(text));
+    // Some senders leave the structured data out. The rest must then look like a header, or words
+    // of the message would be taken for one.
+    let is_whole = rest == "-" || rest.starts_with("- ") || rest.starts_with('[');
+    let is_header = match time {
+        Some(Err(text)) => is_whole && text.starts_with(|c: char| c.is_ascii_digit()),
+        _ if is_whole => true,
+        _ => {
+            !ident.is_some_and(|ident| ident.ends_with(':'))
+                && (msgid.is_none() || pid.is_none_or(|pid| pid.parse::<u32>().is_ok()))
         }
-        text => text.map(|text| times.iso(text).ok_or(text)),
     };
+    if !is_header {
+        return None;
+    }
     // Where the structured data is missing or broken, it is all the message.
     let (structured_data, text) = match rest.strip_prefix("- ") {
         Some(text) => (None, text),
