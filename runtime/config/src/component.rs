@@ -24,6 +24,8 @@ pub struct Component {
     pub queue: QueueSettings,
     /// Its own options, placed at the word that names its kind.
     pub options: Node,
+    /// Its options for the host.
+    host: Node,
 }
 
 /// A module's limits and grants.
@@ -33,7 +35,11 @@ pub struct SandboxSettings {
     pub instances: usize,
     pub timeout: Duration,
     pub max_state: u64,
-    pub allow_read: Vec<PathBuf>,
+    /// The folders of `allow-read`: as each is written, which is the module's name for it, and as
+    /// the node finds it.
+    pub readable: Vec<(String, PathBuf)>,
+    /// Hosts, in lower case and without brackets, and their ports.
+    pub allow_tcp: Vec<(String, u16)>,
     pub allow_stdout: bool,
     pub env: Vec<(String, String)>,
 }
@@ -99,7 +105,8 @@ impl Default for SandboxSettings {
             instances: CORES.min(4),
             timeout: Duration::from_secs(2),
             max_state: 16 << 20,
-            allow_read: Vec::new(),
+            readable: Vec::new(),
+            allow_tcp: Vec::new(),
             allow_stdout: false,
             env: Vec::new(),
         }
@@ -124,7 +131,14 @@ impl SandboxSettings {
                         .place
                         .error(format!("{} is not a folder", folder.display())));
                 }
-                settings.allow_read.push(folder);
+                settings.readable.push((scalar.text()?.to_owned(), folder));
+            }
+        }
+        for node in options.all(&["allow-tcp"]) {
+            for scalar in node.values()? {
+                let needed = "a host and a port are needed here, such as \"db.internal:5432\"";
+                let pair = host_and_port(scalar.text()?);
+                settings.allow_tcp.push(pair.ok_or_else(|| scalar.place.error(needed))?);
             }
         }
         // `env NAME` passes on the node's variable, and `env NAME="text"` sets one.
@@ -141,12 +155,23 @@ impl SandboxSettings {
     }
 }
 
+fn host_and_port(text: &str) -> Option<(String, u16)> {
+    let (host, port) = text.rsplit_once(':')?;
+    let host = host.trim_start_matches('[').trim_end_matches(']').to_ascii_lowercase();
+    let is_host = host.parse::<std::net::IpAddr>().is_ok()
+        || !host.is_empty() && host.bytes().all(is_name_byte);
+    Some((host, port.parse().ok().filter(|&port| is_host && port != 0)?))
+}
+
+fn is_name_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)
+}
+
 /// Whether the text can name a tenant or an uploaded module.
 pub fn is_name(text: &str) -> bool {
-    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
     text.len() <= 64
         && text.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && text.bytes().all(allowed)
+        && text.bytes().all(is_name_byte)
 }
 
 pub(crate) fn name(text: &str) -> std::result::Result<String, &'static str> {
@@ -178,20 +203,23 @@ impl Node {
 }
 
 impl Component {
-    /// Reads a component. `extra` reads the properties and the `reserved` children that only its
-    /// role has, and `default_id` is given its name and its own options.
+    /// Reads a component. `extra` reads the options for the host that only its role has, and
+    /// `default_id` is given its name and its own options.
     pub(crate) fn read<T>(
         node: &Node,
-        reserved: &[&str],
         default_id: impl FnOnce(&str, &Node) -> String,
         extra: impl FnOnce(&mut Options) -> Result<T>,
     ) -> Result<(Component, T)> {
-        let (word, mut host) = node.split_arguments();
+        let (mut word, mut host) = node.split_arguments();
+        let is_upload =
+            word.arguments.first_mut().is_some_and(|first| std::mem::take(&mut first.upload));
         let text = String::from_node(&word)?;
         let scalar = &word.arguments[0];
         let children = host.children.take().unwrap_or_default().into_iter();
-        let (for_host, own) =
-            children.partition(|child| child.name == "sandbox" || reserved.contains(&&*child.name));
+        let (for_host, own) = children.partition(|child| match &*child.name {
+            "sandbox" | "queue" => true,
+            name => name == "filter" && node.name == "source",
+        });
         host.children = Some(for_host);
         let place = scalar.place.clone();
         let options = Node {
@@ -202,24 +230,33 @@ impl Component {
             children: Some(own),
         };
 
-        host.read(|host| {
-            let (kind, name) = if scalar.upload {
-                (Kind::Upload { name: word.parse(name)?, initial: host.get("initial")? }, &*text)
+        let component = host.read(|read| {
+            let (kind, name) = if is_upload {
+                (Kind::Upload { name: word.parse(name)?, initial: read.get("initial")? }, &*text)
             } else if text.contains(['/', '.']) {
                 let kind =
-                    Kind::File { path: PathBuf::from_node(&word)?, sha256: host.get("sha256")? };
+                    Kind::File { path: PathBuf::from_node(&word)?, sha256: read.get("sha256")? };
                 (kind, short_name(&text))
             } else {
                 (Kind::Named(text.clone()), &*text)
             };
-            let id = host.parse("id", id)?.unwrap_or_else(|| default_id(name, &options));
-            let sandbox = host.block("sandbox", SandboxSettings::read)?.unwrap_or_default();
-            let queue = if reserved.contains(&"queue") { host.get("queue")? } else { None };
-            Ok((
-                Component { id, kind, sandbox, queue: queue.unwrap_or_default(), options },
-                extra(host)?,
-            ))
-        })
+            let id = read.parse("id", id)?.unwrap_or_else(|| default_id(name, &options));
+            let sandbox = read.block("sandbox", SandboxSettings::read)?.unwrap_or_default();
+            let queue = read.get("queue")?.unwrap_or_default();
+            Ok((Component { id, kind, sandbox, queue, options, host: host.clone() }, extra(read)?))
+        });
+        let (component, extra) = component.map_err(|error| {
+            error.or_choices(&format!("the {}'s own options go in braces", node.name))
+        })?;
+        if node.name == "filter" {
+            component.refuse("queue", "a filter has no queue: give its block one")?;
+        }
+        Ok((component, extra))
+    }
+
+    /// An error if it has this option for the host, which would do nothing.
+    pub fn refuse(&self, option: &str, reason: &str) -> Result<()> {
+        self.host.member(option).map_or(Ok(()), |node| Err(node.place.error(reason)))
     }
 
     /// Where the word that names its kind stands.

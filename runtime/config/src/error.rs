@@ -3,6 +3,8 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+const CHOICES: &str = "the choices are: ";
+
 #[derive(Debug)]
 pub(crate) struct File {
     pub source: Arc<NamedSource<String>>,
@@ -34,7 +36,7 @@ impl Place {
         match nearest(name, known.iter().copied()) {
             Some(nearest) => error.help(format!("did you mean `{nearest}`?")),
             None if known.is_empty() => error.help("none is taken here"),
-            None => error.help(format!("the choices are: {}", known.join(", "))),
+            None => error.help(format!("{CHOICES}{}", known.join(", "))),
         }
     }
 }
@@ -52,6 +54,7 @@ impl fmt::Display for Place {
 }
 
 pub(crate) fn nearest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let name = &name.to_lowercase();
     let distances = known.map(|known| (strsim::damerau_levenshtein(name, known), known));
     distances.min().filter(|(distance, _)| *distance <= 1 + name.len() / 4).map(|(_, name)| name)
 }
@@ -75,13 +78,18 @@ impl Error {
     }
 
     /// Adds to a list of choices, but not to a suggestion of one.
-    pub fn or_help(self, more: &str) -> Error {
+    pub fn or_choices(self, more: &str) -> Error {
         match &self.help {
-            Some(help) if !help.ends_with('?') => {
+            Some(help) if help.starts_with(CHOICES) => {
                 Error { help: Some(format!("{help}; {more}")), ..self }
             }
             _ => self,
         }
+    }
+
+    /// Adds what to do about it, unless it says so already.
+    pub fn or_help(self, help: &str) -> Error {
+        if self.help.is_some() { self } else { self.help(help) }
     }
 
     /// Adds what to do about it.

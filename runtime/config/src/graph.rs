@@ -68,9 +68,12 @@ pub struct DeadLetterSettings {
 }
 
 impl Config {
+    /// The id of the stage that keeps unmatched events whose source is no longer there.
+    pub const ROUTER: &str = "(router)";
+
     /// Reads a configuration file and those that it includes.
     pub fn load(path: &Path) -> std::result::Result<Config, Errors> {
-        let root = crate::node::load(path, 0)?;
+        let root = crate::file::load(path)?;
         let mut errors = Errors::default();
         let config = root.read(|options| Config::read(options, &mut errors));
         let config = errors.keep(config);
@@ -127,29 +130,46 @@ impl Config {
 
     fn check(&self) -> std::result::Result<(), Errors> {
         let mut errors = Errors::default();
-        if let Some(hidden) = self.patterns.1.first_hidden() {
-            let error = self.blocks[hidden]
-                .place
-                .error("no event can reach this block: earlier blocks take all its tags");
-            return Err(error.help("move it up, or put its outputs in the earlier block").into());
+        for (hidden, by) in self.patterns.1.hidden() {
+            let error = self.blocks[hidden].place.error("no event can reach this block");
+            errors.0.push(match by.map(|by| &self.blocks[by].place) {
+                Some(by) => error.help(format!(
+                    "the block at {by} takes its tags first: move this one up, or put its outputs there"
+                )),
+                None => error.help("no tag fits its pattern and not its `exclude`"),
+            });
         }
-        let sources =
-            self.sources.iter().flat_map(|source| source.filters.iter().chain([&source.component]));
-        let components = sources
-            .chain(self.filters.iter().map(|filter| &filter.component))
+        errors.finish()?;
+        // Default ids are made from their owners', so a clash of owners would be reported again
+        // for all that they hold.
+        let sources = self.sources.iter().map(|source| &source.component);
+        let owners = sources.chain(self.filters.iter().map(|filter| &filter.component));
+        let owners = owners.map(|component| (&*component.id, component.place()));
+        let owners = owners.chain(self.blocks.iter().map(|block| (&*block.id, &block.place)));
+        let held = self.sources.iter().flat_map(|source| &source.filters);
+        let held = held
             .chain(self.blocks.iter().flat_map(|block| block.filters.iter().chain(&block.outputs)));
-        let ids = components.map(|component| (&component.id, component.place()));
         let mut taken = HashMap::new();
-        for (id, place) in ids.chain(self.blocks.iter().map(|block| (&block.id, &block.place))) {
-            if let Some(first) = taken.insert(id, place) {
-                let error = place.error(format!("this needs an id: `{id}` is taken at {first}"));
-                errors.0.push(
-                    error.help("add id=\"NAME\"; its queue, state and dead letters go by that"),
-                );
-            }
-        }
-        errors.finish()
+        claim_ids(owners, &mut taken)?;
+        claim_ids(held.map(|component| (&*component.id, component.place())), &mut taken)
     }
+}
+
+fn claim_ids<'a>(
+    ids: impl Iterator<Item = (&'a str, &'a Place)>,
+    taken: &mut HashMap<&'a str, &'a Place>,
+) -> std::result::Result<(), Errors> {
+    let mut errors = Errors::default();
+    for (id, place) in ids {
+        let whence = match taken.insert(id, place) {
+            Some(first) => format!("at {first}"),
+            None if id == Config::ROUTER => "by weir".into(),
+            None => continue,
+        };
+        let error = place.error(format!("this needs an id: `{id}` is taken {whence}"));
+        errors.0.push(error.help("add id=\"NAME\"; its queue, state and dead letters go by that"));
+    }
+    errors.finish()
 }
 
 fn limits(options: &mut Options) -> Result<Limits> {
@@ -157,30 +177,27 @@ fn limits(options: &mut Options) -> Result<Limits> {
     limits.event_size =
         options.get("max-event-size")?.map_or(limits.event_size, |Size(size)| size as usize);
     limits.depth = options.get("max-depth")?.unwrap_or(limits.depth);
-    // A dead letter holds an event, and must itself be within the widest limits.
+    // A dead letter holds an event, and must itself be within the widest limits. Syslog's
+    // structured data is four deep.
     if limits.event_size > Limits::WIDEST.event_size / 4
-        || !(3..=Limits::WIDEST.depth).contains(&limits.depth)
+        || !(4..=Limits::WIDEST.depth).contains(&limits.depth)
     {
         return Err(options
             .place()
-            .error("max-event-size is at most 64MiB, and max-depth is 3 to 1000"));
+            .error("max-event-size is at most 64MiB, and max-depth is 4 to 1000"));
     }
     Ok(limits)
 }
 
 fn filters_of(owner: &str, nodes: &[&Node]) -> Result<Vec<Component>> {
     let filter =
-        |node: &&Node| Component::read(node, &[], |name, _| format!("{owner}/{name}"), |_| Ok(()));
+        |node: &&Node| Component::read(node, |name, _| format!("{owner}/{name}"), |_| Ok(()));
     nodes.iter().map(|node| Ok(filter(node)?.0)).collect()
 }
 
 fn source(node: &Node) -> Result<Source> {
     let default_id = |name: &str, own: &Node| {
-        let text = |name| {
-            own.members()
-                .find(|member| member.name == name)
-                .and_then(|member| String::from_node(member).ok())
-        };
+        let text = |name| String::from_node(own.member(name)?).ok();
         let transport = text("transport")
             .filter(|transport| transport != "tcp")
             .map(|transport| format!("-{transport}"));
@@ -190,7 +207,7 @@ fn source(node: &Node) -> Result<Source> {
     let filters = |options: &mut Options| {
         Ok(options.all(&["filter"]).into_iter().cloned().collect::<Vec<_>>())
     };
-    let (component, filters) = Component::read(node, &["queue", "filter"], default_id, filters)?;
+    let (component, filters) = Component::read(node, default_id, filters)?;
     Ok(Source {
         filters: filters_of(&component.id, &filters.iter().collect::<Vec<_>>())?,
         component,
@@ -217,7 +234,6 @@ fn top_filter(node: &Node) -> Result<TopFilter> {
     let owner = pattern_id(text)?;
     let (component, pattern) = Component::read(
         node,
-        &[],
         |name, _| format!("{name}@{owner}"),
         |options| {
             options.node("match")?;
@@ -251,8 +267,7 @@ fn block(node: &Node) -> Result<Block> {
         let filters = filters_of(&id, &options.all(&["filter"]))?;
         let mut outputs = Vec::new();
         for node in options.all(&["output"]) {
-            let (output, ()) =
-                Component::read(node, &["queue"], |name, _| format!("{id}/{name}"), |_| Ok(()))?;
+            let (output, ()) = Component::read(node, |name, _| format!("{id}/{name}"), |_| Ok(()))?;
             if tenant.is_some() && output.name() == Some("reroute") {
                 return Err(output
                     .place()
@@ -263,7 +278,7 @@ fn block(node: &Node) -> Result<Block> {
         if outputs.is_empty() {
             return Err(options
                 .missing("output")
-                .help("to drop these events, write `output discard`"));
+                .or_help("to drop these events, write `output discard`"));
         }
         Ok(Block { id, queue, tenant, filters, outputs, pattern, place: node.place.clone() })
     })
@@ -275,7 +290,7 @@ impl Tenant {
         let memory = limits.get("memory")?.map_or(256 << 20, |Size(size)| size);
         let disk = limits.get("disk")?.map_or(1 << 30, |Size(size)| size);
         queue.when_full = limits.choice("when-full", WHEN_FULL)?.ok_or_else(|| {
-            limits.missing("when-full").help(
+            limits.missing("when-full").or_help(
                 "`wait` stalls the sources that this tenant shares with others when it is full; \
                  `drop-newest` and `drop-oldest` drop its own events",
             )

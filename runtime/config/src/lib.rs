@@ -8,6 +8,7 @@
 mod admin;
 mod component;
 mod error;
+mod file;
 mod graph;
 mod node;
 mod options;

@@ -1,15 +1,12 @@
-//! KDL's tree with includes, variables and files filled in, and its msgpack form for modules.
+//! KDL's tree with variables and files filled in, and its msgpack form for modules.
 
 use crate::error::File;
-use crate::{Error, Errors, Place, Result};
-use kdl::{KdlDocument, KdlEntry, KdlNode, KdlValue};
-use miette::NamedSource;
+use crate::{Place, Result};
+use kdl::{KdlEntry, KdlNode, KdlValue};
 use std::path::Path;
 use std::sync::Arc;
 use weir_event::record::Encode;
 use weir_event::record::write::{ARRAY, MAP};
-
-const DEEPEST_INCLUDE: usize = 16;
 
 /// An argument, or a property's value.
 #[derive(Clone, Debug)]
@@ -31,65 +28,16 @@ pub struct Node {
     pub(crate) children: Option<Vec<Node>>,
 }
 
-/// Reads a file as a node whose children are the file's nodes.
-pub(crate) fn load(path: &Path, depth: usize) -> std::result::Result<Node, Errors> {
-    let unreadable = |error| Error::new(format!("cannot read {}: {error}", path.display()));
-    let text = std::fs::read_to_string(path).map_err(unreadable)?;
-    let mut folder = std::path::absolute(path).map_err(unreadable)?;
-    folder.pop();
-    let source = Arc::new(NamedSource::new(path.display().to_string(), text));
-    let file = Arc::new(File { source, folder });
-    let place = |span| Place { file: file.clone(), span };
-
-    let document = KdlDocument::parse_v2(file.source.inner()).map_err(|error| {
-        // What the parser reports after its first error mostly follows from it.
-        let first = &error.diagnostics[0];
-        let help =
-            first.help.as_deref().unwrap_or("in KDL v2, write #true, #false and #\"raw\\text\"#");
-        place(first.span)
-            .error(first.message.as_deref().unwrap_or("this is not valid KDL"))
-            .help(help)
-    })?;
-    let mut children = Vec::new();
-    for node in document.nodes() {
-        let node = Node::new(node, &file)?;
-        match &*node.name {
-            "include" if depth == DEEPEST_INCLUDE => {
-                Err(node.place.error("this file includes itself"))?
-            }
-            "include" => children.extend(include(&node, depth + 1)?),
-            _ => children.push(node),
-        }
-    }
-    let (name, place) = ("the configuration".into(), place((0, 0).into()));
-    Ok(Node {
-        name,
-        place,
-        arguments: Vec::new(),
-        properties: Vec::new(),
-        children: Some(children),
-    })
-}
-
-fn include(node: &Node, depth: usize) -> std::result::Result<Vec<Node>, Errors> {
-    let mut nodes = Vec::new();
-    for pattern in node.globs()? {
-        let mut paths =
-            glob::glob(pattern.as_str()).map_err(|error| node.place.error(error))?.peekable();
-        if paths.peek().is_none() && !pattern.as_str().contains('*') {
-            Err(node.place.error(format!("there is no file {pattern}")))?;
-        }
-        for path in paths {
-            let path = path.map_err(|error| node.place.error(error))?;
-            nodes.extend(load(&path, depth)?.children.unwrap_or_default());
-        }
-    }
-    Ok(nodes)
-}
-
 impl Scalar {
     fn new(entry: &KdlEntry, file: &Arc<File>) -> Result<Scalar> {
         let place = Place { file: file.clone(), span: entry.span() };
+        // KDL takes these for letters of a bare word, which no one means by them.
+        let written = entry.format().map_or("", |format| &format.value_repr);
+        if written.starts_with(['\'', '`', '‘', '“', '„']) || written.ends_with(',') {
+            return Err(place
+                .error("this quote or comma would be part of the value")
+                .help("put text in straight double quotes, and only spaces between values"));
+        }
         let annotation = entry.ty().map(|name| name.value());
         let text =
             || entry.value().as_string().ok_or_else(|| place.error("a string is needed here"));
@@ -123,14 +71,21 @@ impl Scalar {
         Ok(Scalar { value, upload: annotation == Some("upload"), place })
     }
 
+    fn value(&self) -> Result<&KdlValue> {
+        match self.upload {
+            true => Err(self.place.error("`(upload)` names a module, and has no meaning here")),
+            false => Ok(&self.value),
+        }
+    }
+
     pub fn text(&self) -> Result<&str> {
-        self.value
+        self.value()?
             .as_string()
             .ok_or_else(|| self.place.error("text is needed here").help("put it in quotes"))
     }
 
-    fn encode(&self, out: &mut Vec<u8>) {
-        match &self.value {
+    fn encode(&self, out: &mut Vec<u8>) -> Result<()> {
+        match self.value()? {
             KdlValue::String(text) => text.encode(out),
             KdlValue::Integer(number @ ..0) => (*number as i64).encode(out),
             KdlValue::Integer(number) => (*number as u64).encode(out),
@@ -138,11 +93,12 @@ impl Scalar {
             KdlValue::Bool(value) => value.encode(out),
             KdlValue::Null => ().encode(out),
         }
+        Ok(())
     }
 }
 
 impl Node {
-    fn new(kdl: &KdlNode, file: &Arc<File>) -> Result<Node> {
+    pub(crate) fn new(kdl: &KdlNode, file: &Arc<File>) -> Result<Node> {
         let named = |name: &kdl::KdlIdentifier, arguments| Node {
             name: name.value().to_owned(),
             place: Place { file: file.clone(), span: name.span() },
@@ -151,6 +107,9 @@ impl Node {
             children: None,
         };
         let mut node = named(kdl.name(), Vec::new());
+        if kdl.ty().is_some() {
+            return Err(node.place.error("an annotation goes before a value, not before a name"));
+        }
         for entry in kdl.entries() {
             let scalar = Scalar::new(entry, file)?;
             match entry.name() {
@@ -188,6 +147,11 @@ impl Node {
     /// Its properties and then its children.
     pub(crate) fn members(&self) -> impl Iterator<Item = &Node> {
         self.properties.iter().chain(self.children.iter().flatten())
+    }
+
+    /// Its first property or child of this name.
+    pub fn member(&self, name: &str) -> Option<&Node> {
+        self.members().find(|member| member.name == name)
     }
 
     /// Its arguments, which must be all that it has, and at least one.
@@ -236,13 +200,13 @@ impl Node {
         let groups = self.groups();
         MAP.header(out, groups.len() + usize::from(!self.arguments.is_empty()));
         if !self.arguments.is_empty() {
-            if let Some(twin) = self.members().find(|member| member.name == "args") {
+            if let Some(twin) = self.member("args") {
                 return Err(twin
                     .place
                     .error("`args` is already the name of this node's arguments"));
             }
             "args".encode(out);
-            self.encode_arguments(out);
+            self.encode_arguments(out)?;
         }
         for group in groups {
             group[0].name.encode(out);
@@ -255,17 +219,17 @@ impl Node {
                         member.encode_map(out)?
                     }
                     [] => true.encode(out),
-                    [scalar] => scalar.encode(out),
-                    _ => member.encode_arguments(out),
+                    [scalar] => scalar.encode(out)?,
+                    _ => member.encode_arguments(out)?,
                 }
             }
         }
         Ok(())
     }
 
-    fn encode_arguments(&self, out: &mut Vec<u8>) {
+    fn encode_arguments(&self, out: &mut Vec<u8>) -> Result<()> {
         ARRAY.header(out, self.arguments.len());
-        self.arguments.iter().for_each(|scalar| scalar.encode(out));
+        self.arguments.iter().try_for_each(|scalar| scalar.encode(out))
     }
 
     /// The place of a key in [`Node::to_msgpack`], or as near to it as the path leads.

@@ -183,10 +183,14 @@ pub struct Size(pub u64);
 
 impl FromNode for Size {
     fn from_node(node: &Node) -> Result<Size> {
-        let size: bytesize::ByteSize =
-            plain(node, "a size above zero, such as \"64MiB\"", |size: &bytesize::ByteSize| {
-                size.0 > 0
-            })?;
+        let scalar = node.only_value()?;
+        // A bare 64 is more likely meant as mebibytes than as bytes.
+        let text = scalar.text().ok().filter(|text| text.ends_with(char::is_alphabetic));
+        let size = text.and_then(|text| text.parse::<bytesize::ByteSize>().ok());
+        let size = size.filter(|size| (1..1 << 60).contains(&size.0)).ok_or_else(|| {
+            let needed = "a size above zero with its unit, such as \"64MiB\"";
+            scalar.place.error(format!("`{}` takes {needed}", node.name))
+        })?;
         Ok(Size(size.0))
     }
 }

@@ -20,8 +20,6 @@ use weir_store::{Overflow, Policy, Queue, Stage, Storage, Store};
 /// The prefixes of the queues that hold a stage's dead letters, and those that are being replayed.
 pub const DEAD: &str = "dead/";
 pub const REPLAY: &str = "replay/";
-/// The stage of unmatched events whose source is no longer in the configuration.
-const ROUTER: &str = "(router)";
 
 /// A place on the way of an event.
 #[derive(Clone, Copy)]
@@ -147,7 +145,7 @@ impl Graph {
             .map(|(index, block)| builder.block(index, block))
             .collect();
         builder.tenant = None;
-        builder.add(ROUTER, "router", Job::Router, Point::Top(0), None);
+        builder.add(Config::ROUTER, "router", Job::Router, Point::Top(0), None);
 
         let members = builder.members;
         let by_id = members

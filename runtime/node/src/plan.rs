@@ -2,17 +2,20 @@
 
 use crate::admin;
 use crate::tenant::{Share, Tenant};
+use anyhow::Context;
 use bytes::Bytes;
+use rustix::fs::{Access, access};
 use std::collections::HashMap;
+use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use weir_config::{Component, Config, Error, Errors, Kind};
+use weir_config::{Component, Config, Error, Errors, FromNode, Kind, Node};
 use weir_event::Template;
 use weir_sandbox::compiler::CompileLimits;
 use weir_sandbox::{
     Environment, Filter, MemoryPool, Module, ModuleLog, ModuleState, Sandbox, StartError,
 };
-use weir_sources::Source;
+use weir_sources::{Source, net};
 use weir_store::Store;
 
 const BUILTIN: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/builtin.rs"));
@@ -36,9 +39,53 @@ pub struct Plan {
     pub remote: Option<admin::Remote>,
 }
 
-/// Finds every error that a node would meet in starting, short of its data folder and ports.
+/// Finds every error that a node would meet in starting. It leaves the data folder's content and
+/// the ports alone, since a running node may have them.
 pub async fn check(config: &Config) -> anyhow::Result<()> {
-    Plan::make(config, None).await.map(drop)
+    Plan::make(config, None).await?;
+    let mut errors = Errors::default();
+    for (node, address, _) in listeners(config) {
+        let bound = UdpSocket::bind((address.ip(), 0));
+        errors.keep(
+            bound.map_err(|error| {
+                node.place().error(format!("cannot listen on {address}: {error}"))
+            }),
+        );
+    }
+    errors.finish()?;
+    let folder = &config.data_dir;
+    let existing = folder.ancestors().find(|path| path.exists()).unwrap_or(folder);
+    // With `.`, a file in the folder's place is an error too.
+    access(existing.join("."), Access::WRITE_OK | Access::EXEC_OK)
+        .with_context(|| format!("cannot use {} as the data folder", folder.display()))
+}
+
+/// Each `listen` option that can be read, with its address and whether that is for UDP.
+fn listeners(config: &Config) -> Vec<(&Node, SocketAddr, bool)> {
+    let of_sources = config.sources.iter().map(|source| {
+        let options = &source.component.options;
+        let transport = options.member("transport").and_then(|node| String::from_node(node).ok());
+        (options.member("listen"), transport.as_deref() == Some("udp"))
+    });
+    let all = of_sources.chain([(config.admin.listen.as_ref(), false)]);
+    all.filter_map(|(node, is_udp)| Some((node?, net::address(node?).ok()?, is_udp))).collect()
+}
+
+fn find_shared_ports(config: &Config, errors: &mut Errors) {
+    // `[::]` takes IPv4 as well.
+    let covers =
+        |a: IpAddr, b: IpAddr| a == b || a.is_unspecified() && (a.is_ipv6() || b.is_ipv4());
+    let all = listeners(config);
+    for (index, &(node, own, is_udp)) in all.iter().enumerate() {
+        let first = all[..index].iter().find(|(_, other, other_is_udp)| {
+            (own.port(), is_udp) == (other.port(), *other_is_udp)
+                && (covers(own.ip(), other.ip()) || covers(other.ip(), own.ip()))
+        });
+        if let Some((first, ..)) = first.filter(|_| own.port() != 0) {
+            let taken = format!("port {} is taken at {}", own.port(), first.place());
+            errors.keep::<()>(Err(node.place().error(taken)));
+        }
+    }
 }
 
 /// Where a module's state is kept.
@@ -55,6 +102,7 @@ impl Plan {
         };
         let mut errors = Errors::default();
         let remote = errors.keep(admin::Remote::read(&config.admin)).flatten();
+        find_shared_ports(config, &mut errors);
         let (sources, filters, outputs, tenants) = Default::default();
         let mut plan = Plan {
             sandbox: Sandbox::new(cache, limits)?,
@@ -67,7 +115,7 @@ impl Plan {
 
         let mut filters = Vec::new();
         for source in &config.sources {
-            let read = errors.keep(Source::read(&source.component, config.limits));
+            let read = errors.keep(read_source(&source.component, config));
             plan.sources.extend(read.map(|read| (source.component.id.clone(), read)));
             filters.extend(source.filters.iter().map(|filter| (filter, None)));
         }
@@ -98,10 +146,27 @@ impl Plan {
     }
 }
 
+const NO_SANDBOX: &str = "only a module has a sandbox";
+
+fn read_source(component: &Component, config: &Config) -> Result<Source, Error> {
+    let source = Source::read(component, config.limits)?;
+    component.refuse("sandbox", NO_SANDBOX)?;
+    if matches!(source, Source::Reader(_)) {
+        component.refuse("queue", "this source has no queue: its events wait in its input")?;
+    }
+    Ok(source)
+}
+
 fn delivery<'a>(
     output: &'a Component,
     destinations: &mut HashMap<String, &'a Component>,
 ) -> Result<Delivery, Error> {
+    if output.name().is_some() {
+        output.refuse("sandbox", NO_SANDBOX)?;
+    }
+    if matches!(output.name(), Some("discard" | "reroute")) {
+        output.refuse("queue", "this output has no queue: give its block one")?;
+    }
     match output.name() {
         Some("discard") => return output.options.read(|_| Ok(Delivery::Discard)),
         Some("reroute") => {
@@ -163,7 +228,7 @@ impl Starter<'_> {
                 let help = "a module's file is written with its path, such as \"./name.wasm\"";
                 let bytes = component
                     .native("filter", BUILTIN, &[])
-                    .map_err(|error| error.or_help(help))?;
+                    .map_err(|error| error.or_choices(help))?;
                 self.load(component, Path::new(name), || Ok(Bytes::from_static(bytes))).await?
             }
             Kind::File { path, sha256 } => {

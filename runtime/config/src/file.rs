@@ -1,0 +1,103 @@
+//! A configuration file, with those that it includes.
+
+use crate::error::File;
+use crate::{Error, Node, Place, Result};
+use kdl::{KdlDiagnostic, KdlDocument};
+use miette::NamedSource;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// Reads a file as a node whose children are the file's nodes.
+pub fn load(path: &Path) -> Result<Node> {
+    read(path, None, &mut Vec::new())
+}
+
+/// `open` holds the files whose `include`s have led here, the last of them at `from`.
+fn read(path: &Path, from: Option<&Place>, open: &mut Vec<PathBuf>) -> Result<Node> {
+    let fail = |message| from.map_or_else(|| Error::new(&message), |from| from.error(&message));
+    let unreadable = |error| fail(format!("cannot read {}: {error}", path.display()));
+    let text = String::from_utf8(std::fs::read(path).map_err(unreadable)?).map_err(|error| {
+        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        let line = valid.split(|&byte| byte == b'\n').count();
+        fail(format!("{}:{line} is not UTF-8", path.display())).help("save the file as UTF-8")
+    })?;
+    let real = path.canonicalize().unwrap_or_else(|_| path.into());
+    if open.contains(&real) {
+        return Err(fail(format!("{} includes itself", path.display())));
+    }
+    let mut folder = std::path::absolute(path).map_err(unreadable)?;
+    folder.pop();
+    let source = Arc::new(NamedSource::new(path.display().to_string(), text));
+    let file = Arc::new(File { source, folder });
+
+    open.push(real);
+    let mut children = Vec::new();
+    for node in parse(&file)?.nodes() {
+        let node = Node::new(node, &file)?;
+        match &*node.name {
+            "include" => children.extend(include(&node, open)?),
+            _ => children.push(node),
+        }
+    }
+    open.pop();
+    Ok(Node {
+        name: "the configuration".into(),
+        place: Place { file, span: (0, 0).into() },
+        arguments: Vec::new(),
+        properties: Vec::new(),
+        children: Some(children),
+    })
+}
+
+fn parse(file: &Arc<File>) -> Result<KdlDocument> {
+    KdlDocument::parse_v2(file.source.inner()).map_err(|error| {
+        // The parser blames the braces around what it cannot read before it blames that, and what
+        // it reports afterwards mostly follows from it.
+        let message = |found: &KdlDiagnostic| found.message.clone().unwrap_or_default();
+        let all = &error.diagnostics;
+        let first = all.iter().find(|found| !message(found).contains("'}'")).unwrap_or(&all[0]);
+        let text = file.source.inner().get(first.span.offset()..).unwrap_or("");
+        let help =
+            if message(first).contains("'}'") { "this `{` has no `}`" } else { advice(text) };
+        Place { file: file.clone(), span: first.span }.error("this is not valid KDL").help(help)
+    })
+}
+
+/// What was probably meant by the text that the parser stopped at.
+fn advice(text: &str) -> &'static str {
+    let starts = |starts: &[&str]| starts.iter().any(|start| text.starts_with(start));
+    if starts(&["true", "false", "null"]) {
+        "in KDL v2, write #true, #false and #null"
+    } else if starts(&["\"", "r\"", "r#", "#\""]) {
+        "text ends with a quote on its line, and no comma follows it; write text with backslashes as #\"\\d+\"#"
+    } else if starts(&["#"]) {
+        "a comment starts with //"
+    } else if starts(&["}"]) {
+        "this `}` has no `{`"
+    } else if starts(&["=", "["]) {
+        "write an option as its name and its values, with only spaces between them"
+    } else {
+        "end each node with a line or a `;`, and put text in quotes if it starts with a digit or has any of / \\ { } [ ] ( ) = #"
+    }
+}
+
+fn include(node: &Node, open: &mut Vec<PathBuf>) -> Result<Vec<Node>> {
+    let mut nodes = Vec::new();
+    for (pattern, written) in node.globs()?.iter().zip(&node.arguments) {
+        let paths = glob::glob(pattern.as_str()).map_err(|error| written.place.error(error))?;
+        let mut paths: Vec<PathBuf> = paths
+            .map(|path| path.map_err(|error| written.place.error(error)))
+            .collect::<Result<_>>()?;
+        // Editors and file managers leave hidden twins, such as `.#a.kdl` and `._a.kdl`.
+        let visible =
+            glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+        paths.retain(|path| pattern.matches_path_with(path, visible));
+        if paths.is_empty() && !written.text()?.contains('*') {
+            return Err(written.place.error(format!("there is no file {}", written.text()?)));
+        }
+        for path in paths {
+            nodes.extend(read(&path, Some(&written.place), open)?.children.unwrap_or_default());
+        }
+    }
+    Ok(nodes)
+}
