@@ -69,7 +69,7 @@ impl FromNode for Tls {
         node.read(|options| {
             let chain = certificates(options.required("cert")?)?;
             let key_node = options.required("key")?;
-            let key = PrivateKeyDer::from_pem_file(PathBuf::from_node(key_node)?);
+            let key = PrivateKeyDer::from_pem_slice(&pem(key_node)?);
             let key = key.map_err(|error| {
                 key_node.place().error(format!("cannot read a PEM key: {error}"))
             })?;
@@ -107,9 +107,17 @@ impl FromNode for Tls {
     }
 }
 
+/// The content of the file that an option names.
+fn pem(node: &Node) -> Result<Vec<u8>> {
+    let path = PathBuf::from_node(node)?;
+    let bytes = std::fs::read(&path)
+        .map_err(|error| node.place().error(format!("cannot read {}: {error}", path.display())))?;
+    Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).into())
+}
+
 fn certificates(node: &Node) -> Result<Vec<CertificateDer<'static>>> {
-    let all = CertificateDer::pem_file_iter(PathBuf::from_node(node)?)
-        .and_then(Iterator::collect::<std::result::Result<Vec<_>, _>>);
+    let all =
+        CertificateDer::pem_slice_iter(&pem(node)?).collect::<std::result::Result<Vec<_>, _>>();
     match all {
         Ok(all) if all.is_empty() => Err(node.place().error("this file has no PEM certificate")),
         all => all

@@ -37,8 +37,10 @@ pub fn read(options: &mut Options, limits: Limits) -> weir_config::Result<Source
     let tls: Option<Tls> = options.get("tls")?;
     match transport {
         Some("tls") if tls.is_none() => return Err(options.missing("tls")),
-        Some("udp") if tls.is_some() => {
-            return Err(options.place().error("TLS needs TCP, not `transport udp`"));
+        Some("udp") => {
+            if let Some(node) = options.all(&["tls", "max-connections", "idle-timeout"]).first() {
+                return Err(node.place().error("this option needs TCP, not `transport udp`"));
+            }
         }
         _ => {}
     }

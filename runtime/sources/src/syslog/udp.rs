@@ -54,12 +54,7 @@ fn gather(
             collector.end(&other.stream);
         }
         let (_, sender) = latest.get_or_insert_with(|| (address, server.sender(address, None)));
-        let frame = if len > limit {
-            Frame::TooLong(&buffer[..limit])
-        } else {
-            Frame::Whole(&buffer[..len])
-        };
-        sender.collect(frame, now, collector);
+        sender.collect(Frame::of_datagram(&buffer[..len], limit), now, collector);
         size += len + 64;
     }
     if let Some((_, sender)) = latest {
