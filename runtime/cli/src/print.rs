@@ -67,8 +67,12 @@ pub fn table(header: &str, rows: impl IntoIterator<Item = Vec<String>>) -> Resul
         |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
     let widths: Vec<usize> = (0..rows[0].len()).map(width).collect();
     rows.iter().try_for_each(|row| {
-        let cells: String =
-            row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        // A width in a format string is limited to 16 bits, and a cell is not.
+        let pad = |(cell, width): (&String, &usize)| {
+            cell.clone() + &" ".repeat(width + 2 - cell.chars().count())
+        };
+        let cells: String = row.iter().zip(&widths[..row.len() - 1]).map(pad).collect();
+        let cells = cells + &row[row.len() - 1];
         line(cells.trim_end())
     })
 }

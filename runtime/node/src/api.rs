@@ -20,6 +20,15 @@ impl Refusal {
     }
 }
 
+/// A route, and whether it is open to tenants' tokens and to read-only ones.
+#[derive(Serialize, Deserialize)]
+pub struct Route {
+    pub method: String,
+    pub path: String,
+    pub tenants: bool,
+    pub read_only: bool,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
@@ -45,7 +54,6 @@ pub struct Status {
     pub ready: bool,
     pub version: String,
     pub started: Timestamp,
-    pub max_upload_size: u64,
     /// Where the admin API listens, apart from its socket.
     pub admin_address: Option<String>,
     /// Those that are not one stage's.
@@ -166,8 +174,22 @@ pub struct ModuleEntry {
     /// The ids of the filters that use it.
     pub uses: Vec<String>,
     pub digest: Option<String>,
+    /// The bytes that a push may have.
+    pub max_size: u64,
     /// Oldest first.
     pub versions: Vec<Version>,
+}
+
+impl ModuleEntry {
+    /// Why a push of more than `max_size` is refused.
+    pub fn too_large(&self) -> String {
+        let share =
+            if self.tenant.is_some() { " and its share of the tenant's `disk`" } else { "" };
+        format!(
+            "the module is larger than the {} bytes allowed by `max-upload-size`{share}",
+            self.max_size
+        )
+    }
 }
 
 /// One push. Versions are saved in this form.

@@ -194,10 +194,12 @@ impl Client {
         let (mut sender, connection) =
             hyper::client::conn::http1::handshake(TokioIo::new(self.connect().await?)).await?;
         tokio::spawn(connection);
-        let response = sender
-            .send_request(request.body(Full::new(body))?)
-            .await
-            .context("the node did not answer")?;
+        let response = sender.send_request(request.body(Full::new(body))?).await.map_err(
+            |error| match error.is_parse() {
+                true => anyhow!("the answer is not HTTP: a node with `tls` needs https://"),
+                false => anyhow!(error).context("the node did not answer"),
+            },
+        )?;
         let (status, body) = (response.status(), response.into_body());
         if status.is_success() {
             return Ok(body);

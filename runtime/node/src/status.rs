@@ -1,6 +1,6 @@
 //! A node at one moment.
 
-use crate::api::{ModuleStatus, StageStatus, Status, TenantStatus};
+use crate::api::{ModuleStatus, Role, StageStatus, Status, TenantStatus};
 use crate::graph::{Job, Member};
 use crate::node::Node;
 use crate::queues;
@@ -57,7 +57,6 @@ pub fn of(node: &Node, tenant: Option<&str>) -> Status {
         ready: !node.stopping.is_cancelled(),
         version: env!("CARGO_PKG_VERSION").into(),
         started: node.started,
-        max_upload_size: node.config.admin.max_upload_size,
         admin_address: None,
         problems,
         stages,
@@ -92,7 +91,20 @@ fn stage(member: &Member) -> StageStatus {
             metrics: metrics.collect(),
         }
     });
-    let full = || queue.full.then(|| "its queue is full, so what feeds it waits".to_owned());
+    let full = || match &member.queue {
+        _ if queue.full => Some("its queue is full, so what feeds it waits".to_owned()),
+        // One that drops its oldest is just below its size after each drop.
+        Some(own) if queue.dropped > 0 && queue.bytes >= own.max_size() / 2 => {
+            Some("its queue has filled up, and `when-full` has dropped events".into())
+        }
+        _ => None,
+    };
+    let paying = || {
+        let debt = member.tenant.as_ref().filter(|_| member.role() == Role::Block)?.debt();
+        let seconds = debt.as_secs();
+        (debt > SLOW)
+            .then(|| format!("its events wait {seconds} s while its `cpu` pays for a push"))
+    };
     let failing = || {
         let (since, reason) = member.filter()?.filter.failing()?;
         (since.elapsed() > SLOW).then(|| {
@@ -111,7 +123,7 @@ fn stage(member: &Member) -> StageStatus {
         held: queue.events,
         held_bytes: queue.bytes,
         dead_letters_kept: letters.events,
-        problem: member.problem().or_else(failing).or_else(full),
+        problem: member.problem().or_else(failing).or_else(paying).or_else(full),
         address: if let Job::Source { address, .. } = &member.job {
             address.get().map(ToString::to_string)
         } else {

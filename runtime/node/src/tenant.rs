@@ -1,12 +1,26 @@
 //! What all of a tenant's stages share.
 
+use crate::api::Refusal;
+use crate::node::Node;
+use parking_lot::Mutex;
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
-use weir_sandbox::{CpuMeter, MemoryPool};
+use std::time::Duration;
+use tokio::time::{Instant, sleep};
+use weir_sandbox::{CpuMeter, MemoryPool, thread_cpu_time};
 
 pub struct Tenant {
     pub limits: weir_config::Tenant,
+    /// Everything is charged to this, and its events wait for it.
     pub meter: CpuMeter,
     pub memory: Arc<MemoryPool>,
+    /// Its calls to the admin API, and its pushes, each wait only for their own kind. A module that
+    /// keeps `meter` in debt for ever can then still be looked at and replaced.
+    calls: CpuMeter,
+    changes_paid_at: Mutex<Instant>,
+    /// Held during a push or a rollback with its token.
+    changing: tokio::sync::Mutex<()>,
 }
 
 /// What a tenant's `disk` is divided among.
@@ -25,6 +39,9 @@ impl Tenant {
             limits: limits.clone(),
             meter: CpuMeter::new(limits.cpu),
             memory: MemoryPool::new(limits.memory),
+            calls: CpuMeter::new(limits.cpu),
+            changes_paid_at: Mutex::new(Instant::now()),
+            changing: Default::default(),
         })
     }
 
@@ -37,6 +54,82 @@ impl Tenant {
         };
         (self.limits.disk / 8 * eighths / holders.max(1) as u64).max(1)
     }
+
+    /// How long it takes until its pushes and rollbacks are paid for.
+    pub fn debt(&self) -> Duration {
+        self.changes_paid_at.lock().saturating_duration_since(Instant::now())
+    }
+}
+
+impl Node {
+    pub fn tenant(&self, name: &str) -> Result<&Arc<Tenant>, Refusal> {
+        let blocks = self.graph.blocks.iter().map(|&index| &self.graph.members[index]);
+        blocks
+            .filter_map(|block| block.tenant.as_ref())
+            .find(|tenant| tenant.limits.name == name)
+            .ok_or_else(|| Refusal::new(404, format!("the configuration has no tenant `{name}`")))
+    }
+}
+
+/// The processor time of one change of a module. Its tenant is charged when this is dropped.
+pub struct Bill<'a> {
+    /// It counts, and never pauses.
+    pub meter: CpuMeter,
+    tenant: Option<&'a Tenant>,
+    _turn: Option<tokio::sync::MutexGuard<'a, ()>>,
+}
+
+impl<'a> Bill<'a> {
+    /// For a change that the operator or the node makes, which does not wait.
+    pub fn new(tenant: Option<&'a Tenant>) -> Bill<'a> {
+        Bill { meter: CpuMeter::new(f64::MAX), tenant, _turn: None }
+    }
+
+    /// For a change that the tenant makes, once its earlier ones are over and paid for.
+    pub async fn in_turn(tenant: &'a Tenant) -> Bill<'a> {
+        let mut bill = Bill::new(Some(tenant));
+        bill._turn = Some(tenant.changing.lock().await);
+        sleep(tenant.debt()).await;
+        bill
+    }
+
+    /// Runs work on a thread that may block.
+    pub async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> T {
+        let timed = || {
+            let (start, result) = (thread_cpu_time(), work());
+            (result, thread_cpu_time() - start)
+        };
+        // The task is cancelled only when the runtime ends.
+        let Ok((result, used)) = tokio::task::spawn_blocking(timed).await else {
+            return std::future::pending().await;
+        };
+        self.meter.charge(used);
+        result
+    }
+}
+
+impl Drop for Bill<'_> {
+    fn drop(&mut self) {
+        let Some(tenant) = self.tenant else { return };
+        let (used, mut paid_at) = (self.meter.total(), tenant.changes_paid_at.lock());
+        tenant.meter.charge(used);
+        *paid_at = Instant::now().max(*paid_at) + used.div_f64(tenant.limits.cpu.max(0.001));
+    }
+}
+
+/// Does the work of a call to the admin API, at the cost of the tenant whose token made it.
+pub async fn attend<T>(payer: Option<Arc<Tenant>>, work: impl Future<Output = T>) -> T {
+    let Some(tenant) = payer else { return work.await };
+    let mut work = pin!(work);
+    let charged = poll_fn(|context| {
+        let (start, result) = (thread_cpu_time(), work.as_mut().poll(context));
+        tenant.meter.charge(thread_cpu_time() - start);
+        result
+    });
+    tenant.calls.run(charged).await
 }
 
 /// Runs work within its tenant's share of the processors, if it has a tenant.

@@ -1,10 +1,11 @@
 use super::{Nodes, segment};
 use crate::print::{self, or_dash, row, short};
 use anyhow::{Context, Result, ensure};
+use std::cell::OnceCell;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
-use weir_node::api::{
-    LogLine, LogOrder, ModuleEntry, PushOrder, Pushed, RollbackOrder, Scope, Status,
-};
+use weir_node::api::{LogLine, LogOrder, ModuleEntry, PushOrder, Pushed, RollbackOrder, Scope};
 use weir_node::{Access, Client};
 
 #[derive(clap::Subcommand)]
@@ -99,25 +100,31 @@ impl Slot {
 
     async fn push(&self, file: &Path, order: PushOrder) -> Result<()> {
         let unreadable = || format!("cannot read {}", file.display());
-        let scope = Scope { tenant: self.tenant.clone() };
+        let (scope, opened) =
+            (Scope { tenant: self.tenant.clone() }, File::open(file).with_context(unreadable)?);
+        // Read once, so that every node gets the same version, and only as far as a node takes.
+        let module = OnceCell::new();
         self.on_each(async |client, prefix| {
-            // These refusals are better heard before the upload than in the middle of it.
-            let limit = client
-                .call::<Status>("GET /v1/status", &scope, Default::default())
-                .await?
-                .max_upload_size;
-            client.call::<ModuleEntry>(&self.route("GET", ""), &scope, Default::default()).await?;
-            let size = file.metadata().with_context(unreadable)?.len();
-            ensure!(
-                size <= limit,
-                "the module is {}, which is larger than the node's max-upload-size of {}",
-                print::size(size),
-                print::size(limit)
-            );
-
-            let module = std::fs::read(file).with_context(unreadable)?;
-            let pushed: Pushed = client.call(&self.route("PUT", ""), &order, module.into()).await?;
+            let entry: ModuleEntry =
+                client.call(&self.route("GET", ""), &scope, Default::default()).await?;
+            let mut bytes = Vec::new();
+            if module.get().is_none() {
+                (&opened)
+                    .take(entry.max_size.saturating_add(1))
+                    .read_to_end(&mut bytes)
+                    .with_context(unreadable)?;
+            }
+            let bytes = module.get_or_init(|| bytes);
+            ensure!(bytes.len() as u64 <= entry.max_size, entry.too_large());
+            let pushed: Pushed =
+                client.call(&self.route("PUT", ""), &order, bytes.clone().into()).await?;
             if !order.dry_run {
+                if pushed.tried == 0
+                    && !order.force
+                    && pushed.previous.as_ref().is_some_and(|previous| *previous != pushed.digest)
+                {
+                    print::remark(format_args!("{prefix}there were no recent events to try it on"));
+                }
                 return self.report(&pushed, prefix);
             }
             for difference in &pushed.differences {
@@ -233,11 +240,10 @@ impl Module {
                     }
                 };
                 let order = LogOrder { tenant: slot.tenant.clone(), follow };
-                slot.nodes
-                    .client(false)
-                    .await?
-                    .lines(&slot.route("GET", "/logs"), &order, show)
-                    .await
+                let client = slot.nodes.client(false).await?;
+                client.lines(&slot.route("GET", "/logs"), &order, show).await?;
+                ensure!(!follow, "the log has ended, since the token has expired or been revoked");
+                Ok(())
             }
         }
     }

@@ -1,7 +1,11 @@
 use super::Nodes;
 use crate::print::{self, row, size};
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use std::time::Duration;
 use weir_node::api::{self, Scope};
+
+/// This is a health check, so a node that hangs must not hang it.
+const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub struct Status {
@@ -17,8 +21,10 @@ pub struct Status {
 
 impl Status {
     pub async fn run(self) -> Result<()> {
-        let status: api::Status =
-            self.nodes.call("GET /v1/status", &Scope { tenant: self.tenant }).await?;
+        let scope = Scope { tenant: self.tenant };
+        let answer =
+            tokio::time::timeout(PATIENCE, self.nodes.call("GET /v1/status", &scope)).await;
+        let status: api::Status = answer.ok().context("the node does not answer")??;
         if self.json { print::json(&status) } else { show(&status) }?;
         ensure!(status.ready, "the node is stopping");
         Ok(())
@@ -31,6 +37,9 @@ fn show(status: &api::Status) -> Result<()> {
         status.version,
         print::time(status.started)
     ))?;
+    if let Some(address) = &status.admin_address {
+        print::line(format_args!("admin API on {address}"))?;
+    }
     print::line("")?;
     let rows = status.stages.iter().map(|stage| {
         let counts = &stage.counts;
@@ -40,8 +49,10 @@ fn show(status: &api::Status) -> Result<()> {
             .iter()
             .flat_map(|module| &module.metrics)
             .map(|(name, value)| format!("{name}={}", print::or_dash(*value)));
+        let kept = (stage.dead_letters_kept != counts.dead_letters)
+            .then(|| format!("dead_letters_kept={}", stage.dead_letters_kept));
         let notes: Vec<String> =
-            stage.address.iter().cloned().chain(other).chain(metrics).collect();
+            stage.address.iter().cloned().chain(kept).chain(other).chain(metrics).collect();
         row![
             stage.id,
             stage.role.name(),

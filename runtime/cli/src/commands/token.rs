@@ -81,6 +81,7 @@ impl Token {
                 })
             }
             Token::Revoke { id, nodes } => {
+                let id = id.trim().to_owned();
                 // A token stays out of the URL.
                 let id = if id.starts_with("weir_") && id.len() > 64 {
                     api::token_hash(&id)

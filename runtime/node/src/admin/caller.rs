@@ -2,7 +2,15 @@
 
 use super::{Target, tokens};
 use crate::api::Refusal;
+use crate::tenant::Tenant;
+use parking_lot::Mutex;
+use std::collections::HashMap;
 use std::net::IpAddr;
+use std::sync::Arc;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+/// How many calls a tenant may have under way, so that it cannot take every connection.
+const MOST_CALLS: usize = 16;
 
 /// The other end of a connection.
 #[derive(Clone, Copy)]
@@ -18,90 +26,87 @@ impl Peer {
     }
 }
 
+/// The calls under way of each tenant, and under `None` those of the node's read-only tokens.
+#[derive(Default)]
+pub struct Calls(Mutex<HashMap<Option<String>, Arc<Semaphore>>>);
+
+impl Calls {
+    fn admit(&self, tenant: Option<String>) -> Result<OwnedSemaphorePermit, Refusal> {
+        let mut all = self.0.lock();
+        let places = all.entry(tenant).or_insert_with(|| Semaphore::new(MOST_CALLS).into());
+        places.clone().try_acquire_owned().map_err(|_| {
+            Refusal::new(429, format!("{MOST_CALLS} calls are under way already: end one first"))
+        })
+    }
+}
+
+/// The maker of one call, which counts as under way for as long as a copy of this exists.
 #[derive(Clone)]
 pub struct Caller {
+    pub target: Arc<Target>,
     /// For the history of modules.
     pub name: String,
-    tenant: Option<String>,
-    read_only: bool,
-    peer: Peer,
+    /// The one tenant that its token acts for.
+    pub tenant: Option<String>,
+    pub read_only: bool,
     token: Option<String>,
+    _place: Option<Arc<OwnedSemaphorePermit>>,
 }
 
 impl Caller {
     /// A token counts on the socket too, where it can only narrow what is allowed.
-    pub fn identify(target: &Target, peer: Peer, token: Option<&str>) -> Result<Caller, Refusal> {
-        let (details, token) = (
-            token.map(|token| tokens::verify(target, token)).transpose()?,
-            token.map(str::to_owned),
-        );
-        match (details, peer) {
-            (None, Peer::Local(user)) => Ok(Caller {
-                name: format!("user {user}"),
-                tenant: None,
-                read_only: false,
-                peer,
-                token,
-            }),
-            (None, Peer::Remote(_)) => Err(Refusal::new(
-                401,
-                "a token is needed: set WEIR_TOKEN to one from `weir token create`",
-            )),
-            (Some(details), _) => {
-                let from = if let Peer::Remote(address) = peer {
-                    format!(" from {address}")
-                } else {
-                    String::new()
-                };
-                let name = format!("token {}{from}", details.name.unwrap_or(details.id));
-                Ok(Caller {
-                    name,
-                    tenant: details.tenant,
-                    read_only: details.read_only,
-                    peer,
-                    token,
-                })
+    pub fn identify(
+        target: Arc<Target>,
+        peer: Peer,
+        token: Option<&str>,
+    ) -> Result<Caller, Refusal> {
+        let details = token.map(|token| tokens::verify(&target, token)).transpose()?;
+        let (name, tenant, read_only) = match (details, peer) {
+            (None, Peer::Local(user)) => (format!("user {user}"), None, false),
+            (None, Peer::Remote(_)) => {
+                let why = "a token is needed: set WEIR_TOKEN to one from `weir token create`";
+                return Err(Refusal::new(401, why));
             }
-        }
+            (Some(details), _) => {
+                let mut name = format!("token {}", details.name.unwrap_or(details.id));
+                if let Peer::Remote(address) = peer {
+                    name += &format!(" from {address}");
+                }
+                (name, details.tenant, details.read_only)
+            }
+        };
+        let place = (tenant.is_some() || read_only).then(|| target.calls.admit(tenant.clone()));
+        let (token, _place) = (token.map(str::to_owned), place.transpose()?.map(Arc::new));
+        Ok(Caller { target, name, tenant, read_only, token, _place })
     }
 
-    /// Whether its token has not expired or been revoked since.
-    pub fn is_still_valid(&self, target: &Target) -> bool {
-        Caller::identify(target, self.peer, self.token.as_deref()).is_ok()
+    /// Refuses if its token has expired or been revoked since the call began.
+    pub fn check_again(&self) -> Result<(), Refusal> {
+        self.token.iter().try_for_each(|token| tokens::verify(&self.target, token).map(drop))
     }
 
     /// The tenant that a call is about, given the one that it asks for.
     pub fn scope(&self, asked: Option<String>) -> Result<Option<String>, Refusal> {
-        match (&self.tenant, asked) {
+        let scope = match (&self.tenant, asked) {
             (Some(own), Some(asked)) if *own != asked => {
-                Err(Refusal::new(403, "this token is for another tenant"))
+                return Err(Refusal::new(403, "this token is for another tenant"));
             }
-            (own, asked) => Ok(own.clone().or(asked)),
+            (own, asked) => own.clone().or(asked),
+        };
+        if let (Some(name), Some(node)) = (&scope, &self.target.node) {
+            node.tenant(name)?;
         }
+        Ok(scope)
     }
 
-    pub fn is_read_only(&self) -> bool {
-        self.read_only
+    /// The tenant that pays for the call.
+    pub fn payer(&self) -> Option<Arc<Tenant>> {
+        self.target.node.as_ref()?.tenant(self.tenant.as_ref()?).ok().cloned()
     }
 
     /// For a call that changes something, or shows what events hold.
-    pub fn trusted(&self) -> Result<&Caller, Refusal> {
-        if self.read_only {
-            Err(Refusal::new(
-                403,
-                "a read-only token changes nothing, and sees nothing of any event",
-            ))
-        } else {
-            Ok(self)
-        }
-    }
-
-    /// For a call that no tenant may make.
-    pub fn operator(&self) -> Result<&Caller, Refusal> {
-        if self.tenant.is_some() {
-            Err(Refusal::new(403, "this needs an admin token"))
-        } else {
-            Ok(self)
-        }
+    pub fn trusted(&self) -> Result<(), Refusal> {
+        let why = "a read-only token changes nothing, and sees nothing of any event";
+        if self.read_only { Err(Refusal::new(403, why)) } else { Ok(()) }
     }
 }

@@ -10,12 +10,16 @@ use crate::api::Refusal;
 use crate::node::Node;
 use crate::registry;
 use anyhow::Context;
+use axum::response::IntoResponse;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Request, header};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
+use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use tokio::net::{TcpListener, UnixListener};
 use tokio::sync::Semaphore;
@@ -24,19 +28,28 @@ use weir_sources::net::{self, Connection, Tls};
 use weir_store::Store;
 
 const MOST_CONNECTIONS: usize = 512;
+/// How long a caller that is still sending has to notice its answer.
+const LINGER: Duration = Duration::from_secs(2);
 
 /// What the API is about: a data folder, and its node if that is running.
 pub struct Target {
     pub store: Store,
     pub node: Option<Arc<Node>>,
     address: Option<SocketAddr>,
+    calls: caller::Calls,
     /// Held while dead letters or queues are being moved.
     moving: tokio::sync::Mutex<()>,
 }
 
 impl Target {
     pub fn new(store: Store, node: Option<Arc<Node>>, address: Option<SocketAddr>) -> Arc<Target> {
-        Arc::new(Target { store, node, address, moving: Default::default() })
+        Arc::new(Target {
+            store,
+            node,
+            address,
+            calls: Default::default(),
+            moving: Default::default(),
+        })
     }
 
     pub fn running(&self) -> Result<&Arc<Node>, Refusal> {
@@ -118,17 +131,37 @@ async fn serve_tcp(target: &Arc<Target>, remote: Option<Listening>) {
 }
 
 /// Serves one call. Connections are not kept, so that nobody can hold one without a token.
-pub async fn answer(target: Arc<Target>, connection: Pin<Box<dyn Connection>>, peer: Peer) {
+pub async fn answer(target: Arc<Target>, mut connection: Pin<Box<dyn Connection>>, peer: Peer) {
+    // A call is under way until its answer has been read.
+    let held = OnceLock::new();
+    let service = service_fn(|request: Request<Incoming>| {
+        let caller = Caller::identify(target.clone(), peer, bearer(&request));
+        let caller = caller.map(|caller| held.get_or_init(|| caller).clone());
+        async move {
+            Ok::<_, Infallible>(match caller {
+                Ok(caller) => routes::respond(caller, request).await,
+                Err(refusal) => refusal.into_response(),
+            })
+        }
+    });
     let mut builder = http1::Builder::new();
     builder
         .timer(TokioTimer::new())
         .header_read_timeout(Duration::from_secs(5))
         .keep_alive(false)
         .max_buf_size(64 << 10);
-    let _ = builder
-        .serve_connection(
-            TokioIo::new(connection),
-            TowerToHyperService::new(routes::router(target, peer)),
-        )
-        .await;
+    let served = builder.serve_connection(TokioIo::new(&mut connection), service).await;
+    drop(held);
+    // Closing on an upload that is still coming resets the connection, and the refusal is lost.
+    if served.is_ok() {
+        let mut rest = tokio::io::sink();
+        let _ = tokio::time::timeout(LINGER, tokio::io::copy(&mut connection, &mut rest)).await;
+    }
+}
+
+/// Credentials of any other form give a token that nobody has.
+fn bearer(request: &Request<Incoming>) -> Option<&str> {
+    let text = request.headers().get(header::AUTHORIZATION)?.to_str().unwrap_or_default();
+    let parts = text.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    Some(parts.map_or("", |(_, token)| token.trim()))
 }

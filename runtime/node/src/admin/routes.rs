@@ -1,66 +1,102 @@
 //! Every route, with who may call it.
 
-use super::{Caller, Peer, Target, tokens};
+use super::{Caller, tokens};
 use crate::api::{self, Refusal};
 use crate::letters::Choice;
+use crate::tenant::{Tenant, attend};
 use crate::{queues, status};
 use axum::body::Body;
-use axum::extract::{FromRequestParts, Path, Request, State};
+use axum::extract::{FromRequestParts, Path, Request};
+use axum::handler::Handler;
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
+use axum::http::{Method, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{delete, get, post};
+use axum::routing::{MethodRouter, on};
 use axum::{Extension, Json, Router};
+use hyper::body::Incoming;
+use hyper::service::Service;
+use hyper_util::service::TowerToHyperService;
 use serde::de::DeserializeOwned;
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 use tokio::sync::mpsc;
 
 type Answer<T> = Result<Json<T>, Refusal>;
-type Here = State<Arc<Target>>;
 type Who = Extension<Caller>;
 
-pub fn router(target: Arc<Target>, peer: Peer) -> Router {
-    Router::new()
-        .route("/v1/status", get(status))
-        .route("/v1/modules", get(modules))
-        .route("/v1/modules/{name}", get(history).put(push))
-        .route("/v1/modules/{name}/rollback", post(rollback))
-        .route("/v1/modules/{name}/logs", get(logs))
-        .route("/v1/dead-letters", get(letters))
-        .route("/v1/dead-letters/summary", get(summary))
-        .route("/v1/dead-letters/replay", post(replay))
-        .route("/v1/dead-letters/purge", post(purge))
-        .route("/v1/queues", get(list_queues))
-        .route("/v1/queues/adopt", post(adopt))
-        .route("/v1/queues/drop", post(drop_queue))
-        .route("/v1/tokens", get(list_tokens).post(create_token))
-        .route("/v1/tokens/{id}", delete(revoke_token))
-        .fallback(async || Refusal::new(404, "there is no such route"))
-        .layer(middleware::from_fn_with_state((target.clone(), peer), identify))
-        .with_state(target)
+/// Which tokens a route is open to, apart from an admin's. One that is open to tenants must take
+/// what it is about from [`Caller::scope`].
+#[derive(Clone, Copy)]
+struct Open {
+    tenants: bool,
+    read_only: bool,
 }
 
-/// Runs before every route, known or not.
-async fn identify(
-    State((target, peer)): State<(Arc<Target>, Peer)>,
-    mut request: Request,
-    next: Next,
-) -> Result<Response, Refusal> {
-    let credentials = request
-        .headers()
-        .get(header::AUTHORIZATION)
-        .map(|value| value.to_str().unwrap_or_default());
-    let token = credentials.map(|text| {
-        text.split_once(' ')
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-            .map_or("", |(_, token)| token.trim())
+const ALL: Open = Open { tenants: true, read_only: true };
+const TENANTS: Open = Open { tenants: true, read_only: false };
+const READERS: Open = Open { tenants: false, read_only: true };
+const ADMINS: Open = Open { tenants: false, read_only: false };
+
+/// The router and `GET /v1/routes` are both made from this, and the tests try all that that lists.
+fn table() -> Vec<(api::Route, MethodRouter)> {
+    vec![
+        route(Method::GET, "/v1/routes", ALL, routes),
+        route(Method::GET, "/v1/status", ALL, status),
+        route(Method::GET, "/v1/modules", ALL, modules),
+        route(Method::GET, "/v1/modules/{name}", ALL, history),
+        route(Method::PUT, "/v1/modules/{name}", TENANTS, push),
+        route(Method::POST, "/v1/modules/{name}/rollback", TENANTS, rollback),
+        route(Method::GET, "/v1/modules/{name}/logs", TENANTS, logs),
+        route(Method::GET, "/v1/dead-letters", TENANTS, letters),
+        route(Method::GET, "/v1/dead-letters/summary", ALL, summary),
+        route(Method::POST, "/v1/dead-letters/replay", ADMINS, replay),
+        route(Method::POST, "/v1/dead-letters/purge", ADMINS, purge),
+        route(Method::GET, "/v1/queues", READERS, list_queues),
+        route(Method::POST, "/v1/queues/adopt", ADMINS, adopt),
+        route(Method::POST, "/v1/queues/drop", ADMINS, drop_queue),
+        route(Method::GET, "/v1/tokens", READERS, list_tokens),
+        route(Method::POST, "/v1/tokens", ADMINS, create_token),
+        route(Method::DELETE, "/v1/tokens/{id}", ADMINS, revoke_token),
+    ]
+}
+
+fn route<T: 'static>(
+    method: Method,
+    path: &str,
+    Open { tenants, read_only }: Open,
+    handler: impl Handler<T, ()>,
+) -> (api::Route, MethodRouter) {
+    let guard = move |Extension(caller): Who, request: Request, next: Next| async move {
+        if caller.tenant.is_some() && !tenants {
+            return Err(Refusal::new(403, "this needs an admin token"));
+        } else if !read_only {
+            caller.trusted()?;
+        }
+        Ok(next.run(request).await)
+    };
+    let entry = api::Route { method: method.to_string(), path: path.into(), tenants, read_only };
+    let handler = on(method.try_into().expect("the method is a usual one"), handler);
+    (entry, handler.route_layer(middleware::from_fn(guard)))
+}
+
+/// Answers a call whose maker is known.
+pub async fn respond(caller: Caller, mut request: Request<Incoming>) -> Response {
+    static ROUTER: LazyLock<TowerToHyperService<Router>> = LazyLock::new(|| {
+        let router = table()
+            .into_iter()
+            .fold(Router::new(), |router, (route, handler)| router.route(&route.path, handler))
+            .fallback(async || Refusal::new(404, "there is no such route: see GET /v1/routes"))
+            .method_not_allowed_fallback(async || {
+                Refusal::new(405, "this route takes another method: see GET /v1/routes")
+            });
+        TowerToHyperService::new(router)
     });
-    let caller = Caller::identify(&target, peer, token)?;
+    let payer = caller.payer();
     request.extensions_mut().insert(caller);
-    Ok(next.run(request).await)
+    let Ok(response) = attend(payer, ROUTER.call(request)).await;
+    response
 }
 
 impl IntoResponse for Refusal {
@@ -84,12 +120,25 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     }
 }
 
+/// The one variable part of a route's path, refused in the API's own form.
+struct Name(String);
+
+impl<S: Send + Sync> FromRequestParts<S> for Name {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Refusal> {
+        let path = Path::from_request_parts(parts, state).await;
+        path.map(|Path(name)| Name(name)).map_err(|error| Refusal::new(400, error.body_text()))
+    }
+}
+
 /// An answer of JSON lines, which a task of its own sends.
 fn stream<F: Future<Output = ()> + Send + 'static>(
+    payer: Option<Arc<Tenant>>,
     produce: impl FnOnce(mpsc::Sender<Vec<u8>>) -> F,
 ) -> Response {
     let (sender, mut receiver) = mpsc::channel(1);
-    tokio::spawn(produce(sender));
+    tokio::spawn(attend(payer, produce(sender)));
     let lines = futures_util::stream::poll_fn(move |context| {
         receiver.poll_recv(context).map(|lines| lines.map(Ok::<_, Infallible>))
     });
@@ -103,15 +152,19 @@ async fn whole<T: Send + 'static>(
     tokio::spawn(change).await.map_err(|error| Refusal::new(500, error))?.map(Json)
 }
 
-async fn status(
-    State(target): Here,
+async fn routes(
     Extension(caller): Who,
     Query(scope): Query<api::Scope>,
-) -> Answer<api::Status> {
-    let mut status = status::of(target.running()?, caller.scope(scope.tenant)?.as_deref());
-    status.admin_address = target.address.map(|address| address.to_string());
+) -> Answer<Vec<api::Route>> {
+    caller.scope(scope.tenant)?;
+    Ok(Json(table().into_iter().map(|(route, _)| route).collect()))
+}
+
+async fn status(Extension(caller): Who, Query(scope): Query<api::Scope>) -> Answer<api::Status> {
+    let mut status = status::of(caller.target.running()?, caller.scope(scope.tenant)?.as_deref());
+    status.admin_address = caller.target.address.map(|address| address.to_string());
     // A problem may quote an event.
-    for stage in status.stages.iter_mut().filter(|_| caller.is_read_only()) {
+    for stage in status.stages.iter_mut().filter(|_| caller.read_only) {
         stage.problem = stage
             .problem
             .take()
@@ -121,54 +174,48 @@ async fn status(
 }
 
 async fn modules(
-    State(target): Here,
     Extension(caller): Who,
     Query(scope): Query<api::Scope>,
 ) -> Answer<Vec<api::ModuleEntry>> {
-    Ok(Json(target.running()?.modules(caller.scope(scope.tenant)?.as_deref())))
+    Ok(Json(caller.target.running()?.modules(caller.scope(scope.tenant)?.as_deref())))
 }
 
 async fn history(
-    State(target): Here,
     Extension(caller): Who,
-    Path(name): Path<String>,
+    Name(name): Name,
     Query(scope): Query<api::Scope>,
 ) -> Answer<api::ModuleEntry> {
-    let slot = target.running()?.slot(caller.scope(scope.tenant)?, name)?;
-    Ok(Json(slot.entry()))
+    Ok(Json(caller.target.running()?.slot(caller.scope(scope.tenant)?, name)?.entry()))
 }
 
 async fn push(
-    State(target): Here,
     Extension(caller): Who,
-    Path(name): Path<String>,
+    Name(name): Name,
     Query(order): Query<api::PushOrder>,
     body: Body,
 ) -> Answer<api::Pushed> {
-    let slot = target.running()?.slot(caller.trusted()?.scope(order.tenant.clone())?, name)?;
-    whole(slot.push(body, order, caller.name)).await
+    let slot = caller.target.running()?.slot(caller.scope(order.tenant.clone())?, name)?;
+    whole(slot.push(body, order, caller)).await
 }
 
 async fn rollback(
-    State(target): Here,
     Extension(caller): Who,
-    Path(name): Path<String>,
+    Name(name): Name,
     Query(order): Query<api::RollbackOrder>,
 ) -> Answer<api::Pushed> {
-    let slot = target.running()?.slot(caller.trusted()?.scope(order.tenant)?, name)?;
-    whole(async move { slot.roll_back(order.to.as_deref(), &caller.name).await }).await
+    let slot = caller.target.running()?.slot(caller.scope(order.tenant)?, name)?;
+    whole(slot.roll_back(order.to, caller)).await
 }
 
 async fn logs(
-    State(target): Here,
     Extension(caller): Who,
-    Path(name): Path<String>,
+    Name(name): Name,
     Query(order): Query<api::LogOrder>,
 ) -> Result<Response, Refusal> {
-    let logs = target.running()?.logs(caller.trusted()?.scope(order.tenant)?.as_deref(), &name)?;
-    Ok(stream(async move |out| {
+    let logs = caller.target.running()?.logs(caller.scope(order.tenant)?.as_deref(), &name)?;
+    Ok(stream(caller.payer(), async move |out| {
         let mut next = vec![0; logs.len()];
-        while caller.is_still_valid(&target) {
+        while caller.check_again().is_ok() {
             let mut lines = Vec::new();
             for (log, next) in logs.iter().zip(&mut next) {
                 let more = log.lines(*next);
@@ -183,29 +230,25 @@ async fn logs(
             if out.send(text.into()).await.is_err() || !order.follow {
                 return;
             }
-            tokio::time::sleep(Duration::from_millis(100)).await;
+            let _ = tokio::time::timeout(Duration::from_millis(100), out.closed()).await;
         }
     }))
 }
 
-fn choose(target: &Target, caller: &Caller, selector: api::Selector) -> Result<Choice, Refusal> {
-    Choice::new(
-        target,
-        api::Selector { tenant: caller.scope(selector.tenant.clone())?, ..selector },
-    )
+fn choose(caller: &Caller, selector: api::Selector) -> Result<Choice, Refusal> {
+    let tenant = caller.scope(selector.tenant.clone())?;
+    Choice::new(&caller.target, api::Selector { tenant, ..selector })
 }
 
 async fn letters(
-    State(target): Here,
     Extension(caller): Who,
     Query(selector): Query<api::Selector>,
 ) -> Result<Response, Refusal> {
-    let choice = choose(&target, caller.trusted()?, selector)?;
-    Ok(stream(async move |out| choice.list(out).await))
+    let choice = choose(&caller, selector)?;
+    Ok(stream(caller.payer(), async move |out| choice.list(out).await))
 }
 
 async fn summary(
-    State(target): Here,
     Extension(caller): Who,
     Query(selector): Query<api::Selector>,
 ) -> Answer<Vec<api::LetterGroup>> {
@@ -213,82 +256,67 @@ async fn summary(
     if selector.tag.is_some() {
         caller.trusted()?;
     }
-    let mut groups = choose(&target, &caller, selector)?.summarise().await;
-    groups.iter_mut().filter(|_| caller.is_read_only()).for_each(|group| group.reason = None);
+    let mut groups = choose(&caller, selector)?.summarise().await;
+    groups.iter_mut().filter(|_| caller.read_only).for_each(|group| group.reason = None);
     Ok(Json(groups))
 }
 
 async fn replay(
-    State(target): Here,
     Extension(caller): Who,
     Query(selector): Query<api::Selector>,
 ) -> Answer<api::Affected> {
-    let choice = choose(&target, caller.trusted()?.operator()?, selector)?;
+    let choice = choose(&caller, selector)?;
     whole(async move {
-        let _alone = target.moving.lock().await;
-        choice.replay(&target).await
+        let _alone = caller.target.moving.lock().await;
+        choice.replay(&caller.target).await
     })
     .await
 }
 
 async fn purge(
-    State(target): Here,
     Extension(caller): Who,
     Query(selector): Query<api::Selector>,
 ) -> Answer<api::Affected> {
-    let choice = choose(&target, caller.trusted()?.operator()?, selector)?;
+    let choice = choose(&caller, selector)?;
     whole(async move {
-        let _alone = target.moving.lock().await;
+        let _alone = caller.target.moving.lock().await;
         choice.purge().await
     })
     .await
 }
 
-async fn list_queues(State(target): Here, Extension(caller): Who) -> Answer<Vec<api::QueueEntry>> {
-    caller.operator()?;
-    Ok(Json(queues::list(&target)))
+async fn list_queues(Extension(caller): Who) -> Json<Vec<api::QueueEntry>> {
+    Json(queues::list(&caller.target))
 }
 
 async fn adopt(
-    State(target): Here,
     Extension(caller): Who,
     Query(order): Query<api::QueueOrder>,
 ) -> Answer<api::Affected> {
-    caller.trusted()?.operator()?;
     // Each of its steps is whole, so it may end when the caller tires of waiting for room.
-    let _alone = target.moving.lock().await;
-    queues::adopt(&target, order).await.map(Json)
+    let _alone = caller.target.moving.lock().await;
+    queues::adopt(&caller.target, order).await.map(Json)
 }
 
 async fn drop_queue(
-    State(target): Here,
     Extension(caller): Who,
     Query(order): Query<api::QueueOrder>,
 ) -> Answer<api::Affected> {
-    caller.trusted()?.operator()?;
-    let _alone = target.moving.lock().await;
-    queues::drop(&target, order).await.map(Json)
+    let _alone = caller.target.moving.lock().await;
+    queues::drop(&caller.target, order).await.map(Json)
 }
 
-async fn list_tokens(State(target): Here, Extension(caller): Who) -> Answer<Vec<api::Token>> {
-    caller.operator()?;
-    Ok(Json(tokens::all(&target)))
+async fn list_tokens(Extension(caller): Who) -> Json<Vec<api::Token>> {
+    Json(tokens::all(&caller.target))
 }
 
 async fn create_token(
-    State(target): Here,
     Extension(caller): Who,
     Query(order): Query<api::TokenOrder>,
 ) -> Answer<api::NewToken> {
-    caller.trusted()?.operator()?;
-    tokens::create(&target, order).await.map(Json)
+    tokens::create(&caller.target, order).await.map(Json)
 }
 
-async fn revoke_token(
-    State(target): Here,
-    Extension(caller): Who,
-    Path(id): Path<String>,
-) -> Answer<api::Token> {
-    caller.trusted()?.operator()?;
-    tokens::revoke(&target, &id).await.map(Json)
+async fn revoke_token(Extension(caller): Who, Name(id): Name) -> Answer<api::Token> {
+    tokens::revoke(&caller.target, &id).await.map(Json)
 }

@@ -70,33 +70,29 @@ pub async fn create(target: &Target, order: TokenOrder) -> Result<NewToken, Refu
     } else if !name.iter().chain(&tenant).all(|name| weir_config::is_name(name)) {
         return Err(Refusal::new(400, "a name is up to 64 letters, digits, `-`, `_` and `.`"));
     }
-    if let (Some(tenant), Some(node)) = (&tenant, &target.node)
-        && !node.graph.members.iter().any(|member| member.tenant_name() == Some(tenant))
-    {
-        return Err(Refusal::new(404, format!("the configuration has no tenant `{tenant}`")));
+    if let (Some(tenant), Some(node)) = (&tenant, &target.node) {
+        node.tenant(tenant)?;
     }
+    let created = Timestamp::now();
     let expires = expires.map(|text| {
         let end = weir_config::parse_duration(&text)
-            .map(|life| Timestamp::now() + life)
+            .map(|life| created + life)
             .or_else(|| text.parse().ok());
-        end.ok_or_else(|| {
-            Refusal::new(
-                400,
-                "`expires` takes a duration such as 30d, or a time such as 2030-01-01T00:00:00Z",
-            )
-        })
+        let forms = "a duration such as 30d, or a future time such as 2040-01-01T00:00:00Z";
+        end.filter(|end| *end > created)
+            .ok_or_else(|| Refusal::new(400, format!("`expires` takes {forms}")))
     });
     let mut secret = [0; 32];
     getrandom::fill(&mut secret).map_err(|error| Refusal::new(500, error))?;
     let token = format!("weir_{}", hex::encode(secret));
-    let (sha256, created) = (token_hash(&token), Some(Timestamp::now()));
+    let sha256 = token_hash(&token);
     let details = Token {
         id: sha256[..ID_LEN].into(),
         sha256,
         name,
         tenant,
         read_only,
-        created,
+        created: Some(created),
         expires: expires.transpose()?,
         revoked: false,
     };

@@ -27,14 +27,13 @@ pub fn is_pushed(store: &Store, tenant: Option<&str>, name: &str) -> bool {
     History::load(store, &(tenant.map(str::to_owned), name.into())).current.is_some()
 }
 
-/// Deletes the modules that no history has.
-pub fn prune(store: &Store) {
+/// Deletes the modules that no history has, apart from these.
+pub fn prune(store: &Store, mut wanted: HashSet<String>) {
     let histories = store
         .values(SPACE)
         .into_values()
         .filter_map(|value| serde_json::from_slice::<History>(&value).ok());
-    let wanted: HashSet<String> =
-        histories.flat_map(|history| history.versions).map(|version| version.digest).collect();
+    wanted.extend(histories.flat_map(|history| history.versions).map(|version| version.digest));
     store.prune_modules(|digest| wanted.contains(digest));
 }
 
@@ -56,6 +55,15 @@ impl History {
         store.commit(step).await;
     }
 
+    /// The digest of the version that the current one replaced, whether or not that is kept.
+    pub fn previous(&self) -> Option<&str> {
+        self.version(self.current.as_ref()?)?.previous.as_deref()
+    }
+
+    pub fn version(&self, digest: &str) -> Option<&Version> {
+        self.versions.iter().find(|version| version.digest == digest)
+    }
+
     /// Makes a version the current one.
     pub fn add(&mut self, digest: &str, size: usize, who: &str) {
         let previous = self.current.replace(digest.into());
@@ -71,18 +79,19 @@ impl History {
         });
     }
 
-    /// Forgets the oldest versions that do not fit, and says whether there were any. The one that
-    /// the newest replaced is the last to go.
+    /// Forgets the oldest versions that do not fit, and says whether there were any. The current
+    /// one stays, and the one that it replaced is the last to go.
     pub fn trim(&mut self, room: u64) -> bool {
-        let (before, previous) =
-            (self.versions.len(), self.versions.last().and_then(|newest| newest.previous.clone()));
-        while self.versions.len() > 1
-            && (self.versions.len() > MOST_VERSIONS
-                || self.versions.iter().map(|version| version.size).sum::<u64>() > room)
+        let (before, previous) = (self.versions.len(), self.previous().map(str::to_owned));
+        while self.versions.len() > MOST_VERSIONS
+            || self.versions.iter().map(|version| version.size).sum::<u64>() > room
         {
-            let is_spared =
-                self.versions.len() > 2 && Some(&self.versions[0].digest) == previous.as_ref();
-            self.versions.remove(is_spared.into());
+            let others = (0..self.versions.len())
+                .filter(|&index| Some(&self.versions[index].digest) != self.current.as_ref());
+            let is_previous =
+                |&index: &usize| Some(&self.versions[index].digest) == previous.as_ref();
+            let Some(oldest) = others.min_by_key(is_previous) else { break };
+            self.versions.remove(oldest);
         }
         self.versions.len() < before
     }
@@ -91,13 +100,13 @@ impl History {
     pub fn roll_back(&mut self, to: Option<&str>, who: &str) -> Result<String, Refusal> {
         let current =
             self.versions.iter().position(|version| Some(&version.digest) == self.current.as_ref());
-        let previous = current.and_then(|current| self.versions[current].previous.as_deref());
-        let wanted = to
-            .map(|to| to.trim_start_matches("sha256:"))
-            .or(previous)
-            .filter(|wanted| !wanted.is_empty());
+        let wanted = to.or(self.previous()).map(str::to_ascii_lowercase);
         let wanted =
             wanted.ok_or_else(|| Refusal::new(409, "there is no earlier version to go back to"))?;
+        let wanted = wanted.trim_start_matches("sha256:");
+        if wanted.is_empty() {
+            return Err(Refusal::new(400, "`to` takes a digest, or its start"));
+        }
         let digest = match &self
             .versions
             .iter()

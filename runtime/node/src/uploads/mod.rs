@@ -4,26 +4,29 @@
 //! any number of filters that use its current one.
 
 mod history;
+mod probation;
 mod push;
+mod start;
 mod trial;
 
-use crate::api::{ModuleEntry, Pushed, Refusal};
+use crate::admin::Caller;
+use crate::api::{ModuleEntry, PushOrder, Pushed, Refusal};
 use crate::graph::{FilterJob, Graph, Member};
 use crate::node::Node;
-use crate::tenant::{Share, Tenant};
-use futures_util::future::join_all;
+use crate::tenant::{Bill, Share, Tenant};
+use bytes::Bytes;
 use history::History;
 use parking_lot::Mutex;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use weir_event::Batch;
 use weir_sandbox::{Module, ModuleLog, Sandbox};
 use weir_store::Store;
 
 pub use history::is_pushed;
 
-/// How much of its latest input a filter keeps for trials.
+/// How much of its latest input a filter keeps for trials. The latest event is kept whatever its size.
 const REMEMBERED: usize = 64 << 10;
 
 /// What a filter has that uses an uploaded module.
@@ -42,18 +45,27 @@ impl Upload {
     /// Notes batches that are about to be filtered, or that wait for a version.
     pub fn remember(&self, batches: &[Batch]) {
         let cost = |batch: &Batch| batch.bytes().len() + 256;
-        let (mut room, mut latest) = (REMEMBERED, Vec::new());
-        for batch in batches.iter().rev() {
-            let piece = batch.tail(room.saturating_sub(256));
-            let Some(left) = room.checked_sub(cost(&piece)) else { break };
+        let (mut added, mut latest) = (0, Vec::new());
+        for batch in batches.iter().rev().filter(|batch| !batch.is_empty()) {
+            let piece = batch.tail(REMEMBERED.saturating_sub(added + 256));
+            if added > 0 && added + cost(&piece) > REMEMBERED {
+                break;
+            }
+            added += cost(&piece);
             latest.push(piece.detached());
-            room = left;
+            if piece.len() < batch.len() {
+                break;
+            }
         }
         let (recent, size) = &mut *self.recent.lock();
         recent.extend(latest.into_iter().rev());
-        *size += REMEMBERED - room;
-        while *size > REMEMBERED {
-            *size -= recent.pop_front().as_ref().map_or(0, cost);
+        *size += added;
+        // The oldest batch stays while the rest would not be enough.
+        while let Some(oldest) =
+            recent.front().map(cost).filter(|oldest| *size - oldest >= REMEMBERED)
+        {
+            *size -= oldest;
+            recent.pop_front();
         }
     }
 }
@@ -61,34 +73,50 @@ impl Upload {
 /// A tenant's name, or `None` for the operator, and a module's.
 type Key = (Option<String>, String);
 
+#[derive(Default)]
+struct Uses {
+    /// The indexes of the members that use a name.
+    members: Vec<usize>,
+    /// The digest and the size of its `initial` version, which has been saved as a way back.
+    initial: OnceLock<(String, usize)>,
+    /// Held while its current version changes.
+    turn: tokio::sync::Mutex<()>,
+}
+
 pub struct Uploads {
     sandbox: Sandbox,
     store: Store,
-    /// The indexes of the members that use each name.
-    uses: BTreeMap<Key, Vec<usize>>,
-    /// Held while one of a tenant's modules changes, which also bounds what its pushes can cost.
-    turns: BTreeMap<Option<String>, tokio::sync::Mutex<()>>,
+    uses: BTreeMap<Key, Uses>,
     /// Held while modules are saved and pruned.
     saving: tokio::sync::Mutex<()>,
 }
 
 impl Uploads {
     pub fn new(sandbox: Sandbox, graph: &Graph) -> Uploads {
-        let mut uses: BTreeMap<Key, Vec<usize>> = BTreeMap::new();
+        let mut uses: BTreeMap<Key, Uses> = BTreeMap::new();
         for (index, member) in graph.members.iter().enumerate() {
             if let Some(upload) = member.filter().and_then(|job| job.upload.as_ref()) {
                 uses.entry((member.tenant_name().map(str::to_owned), upload.name.clone()))
                     .or_default()
+                    .members
                     .push(index);
             }
         }
-        let turns = uses.keys().map(|(tenant, _)| (tenant.clone(), Default::default())).collect();
-        Uploads { sandbox, store: graph.store.clone(), uses, turns, saving: Default::default() }
+        Uploads { sandbox, store: graph.store.clone(), uses, saving: Default::default() }
     }
 
     fn keys_of(&self, tenant: Option<&str>) -> impl Iterator<Item = &Key> {
         let from = self.uses.range((tenant.map(str::to_owned), String::new())..);
         from.map(|(key, _)| key).take_while(move |key| key.0.as_deref() == tenant)
+    }
+
+    /// The digests of the initial versions that no history has yet.
+    fn initials(&self) -> HashSet<String> {
+        let unpushed = self
+            .uses
+            .iter()
+            .filter(|((tenant, name), _)| !is_pushed(&self.store, tenant.as_deref(), name));
+        unpushed.filter_map(|(_, uses)| Some(uses.initial.get()?.0.clone())).collect()
     }
 
     /// The bytes of all the versions that a tenant has.
@@ -111,10 +139,12 @@ impl Node {
             .0
             .as_ref()
             .map_or("outside the tenants".into(), |tenant| format!("of the tenant `{tenant}`"));
-        let hint = if names.is_empty() {
-            "name a tenant with --tenant".into()
-        } else {
-            format!("the names are: {}", names.join(", "))
+        let hint = match &names[..] {
+            [] if key.0.is_none() && !self.uploads.uses.is_empty() => {
+                "name a tenant with --tenant".into()
+            }
+            [] => "the configuration must name it before it can be pushed".into(),
+            names => format!("the names are: {}", names.join(", ")),
         };
         Err(Refusal::new(404, format!("no filter {whose} is (upload){}: {hint}", key.1)))
     }
@@ -145,15 +175,6 @@ impl Node {
             Ok(logs)
         }
     }
-
-    /// Starts to load every current version. The future ends when that is done.
-    pub fn load_uploads(self: &Arc<Self>) -> impl Future<Output = ()> + use<> {
-        history::prune(&self.graph.store);
-        let load =
-            |key: &Key| tokio::spawn(Slot { node: self.clone(), key: key.clone() }.load_current());
-        let loads = join_all(self.uploads.uses.keys().map(load));
-        async { drop(loads.await) }
-    }
 }
 
 /// One name that can be pushed to.
@@ -164,15 +185,27 @@ pub struct Slot {
 }
 
 impl Slot {
+    fn uses(&self) -> &Uses {
+        &self.node.uploads.uses[&self.key]
+    }
+
     fn members(&self) -> impl Iterator<Item = (&Member, &FilterJob, &Upload)> {
-        self.node.uploads.uses[&self.key].iter().filter_map(|&index| {
+        self.uses().members.iter().filter_map(|&index| {
             let member = &self.node.graph.members[index];
             Some((member, member.filter()?, member.filter()?.upload.as_ref()?))
         })
     }
 
-    fn tenant(&self) -> Option<&Arc<Tenant>> {
-        self.members().next()?.0.tenant.as_ref()
+    fn tenant(&self) -> Option<&Tenant> {
+        self.members().next()?.0.tenant.as_deref()
+    }
+
+    /// The operator does not wait for what a tenant owes.
+    async fn bill(&self, caller: &Caller) -> Bill<'_> {
+        match self.tenant() {
+            Some(tenant) if caller.tenant.is_some() => Bill::in_turn(tenant).await,
+            tenant => Bill::new(tenant),
+        }
     }
 
     /// The bytes that its versions may take.
@@ -181,12 +214,17 @@ impl Slot {
         self.tenant().map_or(u64::MAX, |tenant| tenant.disk(Share::Modules, names))
     }
 
+    /// The bytes that one version may take.
+    fn max_size(&self) -> u64 {
+        self.room().min(self.node.config.admin.max_upload_size)
+    }
+
     fn history(&self) -> History {
         History::load(&self.node.graph.store, &self.key)
     }
 
     async fn turn(&self) -> tokio::sync::MutexGuard<'_, ()> {
-        self.node.uploads.turns[&self.key.0].lock().await
+        self.uses().turn.lock().await
     }
 
     pub fn entry(&self) -> ModuleEntry {
@@ -199,74 +237,87 @@ impl Slot {
             tenant: self.key.0.clone(),
             uses,
             digest: current.or_else(initial),
+            max_size: self.max_size(),
             versions,
         }
     }
 
-    async fn compile(&self, bytes: bytes::Bytes, digest: &str) -> Result<Arc<Module>, Refusal> {
-        let meter = self.tenant().map(|tenant| &tenant.meter);
-        self.node
-            .uploads
-            .sandbox
-            .load(bytes, digest.into(), meter)
-            .await
-            .map_err(|error| Refusal::new(422, error))
+    async fn compile(
+        &self,
+        bytes: Bytes,
+        digest: &str,
+        bill: &Bill<'_>,
+    ) -> Result<Arc<Module>, Refusal> {
+        let loaded = self.node.uploads.sandbox.load(bytes, digest.into(), Some(&bill.meter)).await;
+        loaded.map_err(|error| Refusal::new(422, error))
     }
 
-    async fn load(&self, digest: &str) -> Result<Arc<Module>, Refusal> {
+    async fn load(&self, digest: &str, bill: &Bill<'_>) -> Result<Arc<Module>, Refusal> {
         let (store, wanted) = (self.node.graph.store.clone(), digest.to_owned());
         let read = move || {
             store.read_module(&wanted).ok().filter(|bytes| Module::digest_of(bytes) == wanted)
         };
-        let bytes = tokio::task::spawn_blocking(read).await.ok().flatten();
-        let bytes = bytes.ok_or_else(|| {
+        let bytes = bill.blocking(read).await.ok_or_else(|| {
             Refusal::new(
                 500,
                 format!("the saved version {} is missing or damaged: push it again", &digest[..12]),
             )
         })?;
-        self.compile(bytes.into(), digest).await
-    }
-
-    async fn load_current(self) {
-        let _turn = self.turn().await;
-        let Some(digest) = self.history().current else { return };
-        let suspend = |reason: String| {
-            self.members()
-                .for_each(|(_, job, _)| job.filter.install_suspended(None, reason.clone()))
-        };
-        suspend("its current version is being loaded".into());
-        match self.load(&digest).await {
-            Ok(module) => self.install(&module).await,
-            Err(refusal) => suspend(refusal.error),
-        }
+        self.compile(bytes.into(), digest, bill).await
     }
 
     /// Each use takes the version between two of its calls.
     async fn install(&self, module: &Arc<Module>) {
+        let (mut all, mut unstarted) = (Vec::new(), Vec::new());
         for (_, job, _) in self.members() {
-            match job.filter.prepare(module).await {
-                Ok(prepared) => job.filter.install(prepared),
-                // The old version's memory may be all that is in the way, and this frees it.
-                Err(error) => job.filter.install_suspended(Some(module.clone()), error.to_string()),
+            all.push((&job.filter, job.filter.prepare(module).await));
+        }
+        for (filter, prepared) in all {
+            match prepared {
+                Ok(prepared) => filter.install(prepared),
+                Err(error) => {
+                    filter.install_suspended(Some(module.clone()), error.to_string());
+                    unstarted.push(filter);
+                }
+            }
+        }
+        // The old version's memory may be all that was in the way, and that is free now.
+        for filter in unstarted {
+            if let Ok(prepared) = filter.prepare(module).await {
+                filter.install(prepared);
             }
         }
     }
 
     /// Goes back to the version that the current one replaced, or to the one whose digest starts so.
-    pub async fn roll_back(&self, to: Option<&str>, who: &str) -> Result<Pushed, Refusal> {
+    pub async fn roll_back(self, to: Option<String>, caller: Caller) -> Result<Pushed, Refusal> {
+        let bill = self.bill(&caller).await;
         let _turn = self.turn().await;
-        self.roll_back_in_turn(to, who).await
+        caller.check_again()?;
+        bill.meter.run(self.roll_back_in_turn(to.as_deref(), &caller.name, &bill)).await
     }
 
-    async fn roll_back_in_turn(&self, to: Option<&str>, who: &str) -> Result<Pushed, Refusal> {
+    async fn roll_back_in_turn(
+        &self,
+        to: Option<&str>,
+        who: &str,
+        bill: &Bill<'_>,
+    ) -> Result<Pushed, Refusal> {
         let mut history = self.history();
         let previous = history.current.clone();
         let digest = history.roll_back(to, who)?;
-        let module = self.load(&digest).await?;
+        let module = self.load(&digest, bill).await?;
+        let mut pushed = Pushed { digest, previous, ..Pushed::default() };
+        // The configuration may have changed since that version ran.
+        self.try_out(&module, &PushOrder { force: true, ..PushOrder::default() }, &mut pushed)
+            .await?;
         history.save(&self.node.graph.store, &self.key).await;
         self.install(&module).await;
-        tracing::info!("{who} rolled {} back to {}", history::label(&self.key), &digest[..12]);
-        Ok(Pushed { digest, previous, ..Pushed::default() })
+        tracing::info!(
+            "{who} rolled {} back to {}",
+            history::label(&self.key),
+            &pushed.digest[..12]
+        );
+        Ok(pushed)
     }
 }

@@ -1,8 +1,7 @@
 //! Tries a new version on a filter's configuration and recent events, beside the current one.
 
-use super::Upload;
+use super::Slot;
 use crate::api::{Difference, PushOrder, Pushed, Refusal};
-use crate::graph::{FilterJob, Member};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use weir_event::{Batch, Time, json, text, time};
@@ -12,27 +11,28 @@ use weir_sandbox::{Module, Outcome, StartError, Trial};
 const TIME: Duration = Duration::from_secs(5);
 const MOST_DIFFERENCES: usize = 20;
 
-pub async fn run(
-    member: &Member,
-    job: &FilterJob,
-    upload: &Upload,
-    module: &Arc<Module>,
-    order: &PushOrder,
-    pushed: &mut Pushed,
-) -> Result<(), Refusal> {
-    let environment = &job.filter.environment;
-    let mut new = Trial::new(module.clone(), environment);
-    let mut current = job.filter.module().map(|module| Trial::new(module, environment));
-    let recent = if order.force && !order.dry_run {
-        Default::default()
-    } else {
-        upload.recent.lock().0.clone()
-    };
-    let result = compare(&mut new, &mut current, recent.into(), order, pushed).await;
-    if let Some(tenant) = &member.tenant {
-        tenant.meter.charge(current.iter().chain([&new]).map(Trial::cpu_time).sum());
+impl Slot {
+    /// Refuses a version that cannot take the place of the current one in every use.
+    pub(super) async fn try_out(
+        &self,
+        module: &Arc<Module>,
+        order: &PushOrder,
+        pushed: &mut Pushed,
+    ) -> Result<(), Refusal> {
+        for (member, job, upload) in self.members() {
+            let environment = &job.filter.environment;
+            let mut new = Trial::new(module.clone(), environment);
+            let mut current = job.filter.module().map(|module| Trial::new(module, environment));
+            let recent = if order.force && !order.dry_run {
+                Vec::new()
+            } else {
+                upload.recent.lock().0.iter().cloned().collect()
+            };
+            let result = compare(&mut new, &mut current, recent, order, pushed).await;
+            result.map_err(|why| Refusal::new(422, format!("{}: {why}", member.stage.id)))?;
+        }
+        Ok(())
     }
-    result.map_err(|why| Refusal::new(422, format!("{}: {why}", member.stage.id)))
 }
 
 async fn compare(
@@ -67,7 +67,14 @@ async fn compare(
         };
         if let (Err(reason), None | Some(Ok(_))) = (&result, &old_result) {
             let event = text::shortened(&lines(event, None).concat(), 300).into_owned();
-            regression.get_or_insert(format!("the new version fails on a recent event, and the current one does not: {reason}\nThe event: {event}\nTo push it all the same, add --force"));
+            let which = if old_result.is_some() {
+                "a recent event, and the current one does not"
+            } else {
+                "a waiting event"
+            };
+            regression.get_or_insert(format!(
+                "the new version fails on {which}: {reason}\nThe event: {event}\nTo push it all the same, add --force"
+            ));
         }
         if !order.dry_run && regression.is_some() {
             break;
@@ -80,14 +87,19 @@ async fn compare(
             pushed.differing += 1;
             if pushed.differences.len() < MOST_DIFFERENCES {
                 pushed.differences.push(Difference {
-                    event: lines(event, None).concat(),
-                    current,
-                    new,
+                    event: shown(lines(event, None)).concat(),
+                    current: shown(current),
+                    new: shown(new),
                 });
             }
         }
     }
     regression.filter(|_| !order.force).map_or(Ok(()), Err)
+}
+
+/// What an answer has room for.
+fn shown(lines: Vec<String>) -> Vec<String> {
+    lines.iter().take(20).map(|line| text::shortened(line, 4 << 10).into_owned()).collect()
 }
 
 fn describe(event: &Batch, result: Result<Outcome, String>) -> Vec<String> {
