@@ -2,14 +2,21 @@
 
 use super::{Unparsed, split_quoted, split_word, unescaped};
 use crate::Draft;
+use std::net::IpAddr;
 
 pub fn read(line: &str, draft: &mut Draft) -> Result<(), Unparsed> {
     fields(line, draft).ok_or(Unparsed::Mismatch("not a common or combined access log line"))
 }
 
 fn fields(line: &str, draft: &mut Draft) -> Option<()> {
-    let (address, rest) = split_word(line);
-    let (ident, rest) = split_word(rest);
+    let (mut address, rest) = split_addresses(line.trim_ascii_start());
+    let (mut ident, mut rest) = split_addresses(rest);
+    // Debian's Apache puts the virtual host first, which moves the client to the second place.
+    if ident != "-" && ident.split(',').next()?.parse::<IpAddr>().is_ok() {
+        text(draft, "vhost", address);
+        address = ident;
+        (ident, rest) = split_word(rest);
+    }
     // A user's name may hold spaces and brackets, but its quotes are escaped.
     let (before, rest) = rest.split_once("] \"")?;
     let (user, time) = before.rsplit_once(" [")?;
@@ -45,8 +52,20 @@ fn fields(line: &str, draft: &mut Draft) -> Option<()> {
     Some(())
 }
 
+/// Splits off a word, or the list `a, b, c` that a server behind proxies logs as the client.
+fn split_addresses(text: &str) -> (&str, &str) {
+    let (mut word, mut rest) = split_word(text);
+    let mut len = word.len();
+    while word.ends_with(',') && !rest.is_empty() {
+        (word, rest) = split_word(rest);
+        len += 1 + word.len();
+    }
+    (&text[..len], rest)
+}
+
 fn text(draft: &mut Draft, key: &str, value: &str) {
-    if value != "-" {
+    // Apache writes `""` for a user whose name is empty.
+    if value != "-" && value != "\"\"" {
         draft.field(key, unescaped(value));
     }
 }

@@ -1,10 +1,12 @@
 //! Records that span lines: those that a container runtime has split, and stack traces.
+//!
+//! This works on bytes, since a runtime splits a line even in the middle of a character.
 
 use super::Unparsed;
 use crate::time::TimeReader;
-use crate::{Builder, Limits, Time, json};
+use crate::{Builder, Limits, Time, json, text};
 use jiff::tz::TimeZone;
-use regex::Regex;
+use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
 
 const STREAMS: [&str; 2] = ["stdout", "stderr"];
@@ -20,25 +22,35 @@ pub enum Container {
 
 /// Which lines belong to the one before.
 #[derive(Clone, Debug)]
-pub enum Multiline {
+pub enum Rule {
     /// Those that do not fit this.
     Start(Regex),
     /// Those that fit this.
     Continue(Regex),
 }
 
+/// How lines are joined into records.
+#[derive(Clone, Debug)]
+pub struct Multiline {
+    pub rule: Rule,
+    /// A record that would have more lines goes on in another event.
+    pub max_lines: usize,
+}
+
 /// A whole line, or all the lines of a record.
 #[derive(Clone, Copy, Debug)]
 pub struct Joined<'a> {
-    pub text: &'a str,
+    /// If this is past the size limit, the rest of the line has been left out.
+    pub text: &'a [u8],
     /// The time and the stream from the envelope of its first line.
     pub envelope: Option<(Time, &'static str)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Text {
-    text: String,
+    bytes: Vec<u8>,
     nanos: u64,
+    lines: usize,
 }
 
 /// Lines that wait for their end. This is saved with a file's position.
@@ -48,15 +60,25 @@ pub struct Held {
     pieces: [Option<Text>; 2],
     /// For each stream, the lines of a record so far.
     lines: [Option<Text>; 2],
+    /// For each stream, whether it is inside a line that is past the size limit.
+    skipping: [bool; 2],
+    /// For each stream, whether it has had a line since its owner last cleared this.
+    #[serde(skip)]
+    pub fed: [bool; 2],
 }
 
 impl Held {
     pub fn is_empty(&self) -> bool {
-        self.pieces.iter().chain(&self.lines).all(Option::is_none)
+        !self.holds(0) && !self.holds(1)
+    }
+
+    /// Whether anything of this stream waits. A file with no envelopes has only stream 0.
+    pub fn holds(&self, stream: usize) -> bool {
+        self.pieces[stream].is_some() || self.lines[stream].is_some() || self.skipping[stream]
     }
 }
 
-/// Joins lines. A text that would pass the size limit goes on in another event.
+/// Joins lines. A record that would pass the size limit goes on in another event.
 pub struct Joiner {
     container: Option<Container>,
     multiline: Option<Multiline>,
@@ -78,22 +100,24 @@ impl Joiner {
     }
 
     /// Takes a file's next line, and emits whatever that completes.
-    pub fn push(&mut self, held: &mut Held, line: &str, emit: &mut Emit) -> Result<(), Unparsed> {
+    pub fn push(&mut self, held: &mut Held, line: &[u8], emit: &mut Emit) -> Result<(), Unparsed> {
         match self.container {
             None => self.line(held, 0, line, 0, emit),
             Some(_) if line.trim_ascii().is_empty() => {}
             Some(Container::Cri) => {
-                let mut parts = line.splitn(4, ' ');
+                let mut parts = line.splitn(4, |&byte| byte == b' ');
                 let mut part = || parts.next().unwrap_or_default();
                 let (time, stream, flags, text) = (part(), part(), part(), part());
-                let envelope =
-                    self.envelope(time, stream).filter(|_| flags.starts_with(['P', 'F']));
+                let envelope = self
+                    .envelope(&text::lossy(time), &text::lossy(stream))
+                    .filter(|_| matches!(flags, [b'P' | b'F'] | [b'P' | b'F', b':', ..]));
                 let envelope = envelope.ok_or(Unparsed::Mismatch("not a CRI log line"))?;
-                self.piece(held, envelope, text, flags.starts_with('F'), emit);
+                self.piece(held, envelope, text, flags[0] == b'F', emit);
             }
             Some(Container::Docker) => {
                 self.envelopes.clear();
-                json::read_object(line, self.envelopes.draft())?.finish(Time::default())?;
+                json::read_object(&text::lossy(line), self.envelopes.draft())?
+                    .finish(Time::default())?;
                 let field = |key| self.envelopes.last()?.record().get(key)?.as_str();
                 let parts =
                     || Some((self.envelope(field("time")?, field("stream")?)?, field("log")?));
@@ -101,18 +125,17 @@ impl Joiner {
                     parts().ok_or(Unparsed::Mismatch("not a Docker log line"))?;
                 let line =
                     text.strip_suffix('\n').map(|line| line.strip_suffix('\r').unwrap_or(line));
-                self.piece(held, envelope, line.unwrap_or(text), line.is_some(), emit);
+                self.piece(held, envelope, line.unwrap_or(text).as_bytes(), line.is_some(), emit);
             }
         }
         Ok(())
     }
 
-    /// Emits all that is held, when its end is not going to come.
-    pub fn flush(&self, held: &mut Held, emit: &mut Emit) {
-        for stream in 0..STREAMS.len() {
-            self.flush_pieces(held, stream, emit);
-            self.flush_lines(held, stream, emit);
-        }
+    /// Emits all that is held of a stream, when its end is not going to come.
+    pub fn flush(&self, held: &mut Held, stream: usize, emit: &mut Emit) {
+        self.flush_pieces(held, stream, emit);
+        self.flush_lines(held, stream, emit);
+        held.skipping[stream] = false;
     }
 
     fn envelope(&self, time: &str, stream: &str) -> Option<(usize, u64)> {
@@ -123,56 +146,72 @@ impl Joiner {
         &self,
         held: &mut Held,
         (stream, nanos): (usize, u64),
-        text: &str,
+        text: &[u8],
         last: bool,
         emit: &mut Emit,
     ) {
-        if !self.fits(&held.pieces[stream], text) {
-            self.flush_pieces(held, stream, emit);
-        }
-        if last && held.pieces[stream].is_none() {
+        held.fed[stream] = true;
+        if held.skipping[stream] {
+            held.skipping[stream] = !last;
+            return;
+        } else if last && held.pieces[stream].is_none() {
             return self.line(held, stream, text, nanos, emit);
         }
-        held.pieces[stream].get_or_insert(Text { text: String::new(), nanos }).text.push_str(text);
-        if last {
+        let line = held.pieces[stream].get_or_insert(Text { nanos, ..Text::default() });
+        line.bytes.extend_from_slice(text);
+        if last || line.bytes.len() > self.limits.event_size {
+            held.skipping[stream] = !last;
             self.flush_pieces(held, stream, emit);
         }
     }
 
     fn flush_pieces(&self, held: &mut Held, stream: usize, emit: &mut Emit) {
         if let Some(line) = held.pieces[stream].take() {
-            self.line(held, stream, &line.text, line.nanos, emit);
+            self.line(held, stream, &line.bytes, line.nanos, emit);
         }
     }
 
-    fn line(&self, held: &mut Held, stream: usize, text: &str, nanos: u64, emit: &mut Emit) {
-        let continues = match &self.multiline {
-            None => return self.emit(stream, text, nanos, emit),
-            Some(_) if text.trim_ascii().is_empty() => true,
-            Some(Multiline::Start(regex)) => !regex.is_match(text),
-            Some(Multiline::Continue(regex)) => regex.is_match(text),
-        };
-        if !continues || !self.fits(&held.lines[stream], text) {
+    fn line(&self, held: &mut Held, stream: usize, text: &[u8], nanos: u64, emit: &mut Emit) {
+        held.fed[stream] = true;
+        let Some(multiline) =
+            self.multiline.as_ref().filter(|_| text.len() <= self.limits.event_size)
+        else {
             self.flush_lines(held, stream, emit);
-        }
+            return self.emit(stream, text, nanos, emit);
+        };
+        let is_blank = text.trim_ascii().is_empty();
+        let continues = |record: &Text| {
+            record.lines < multiline.max_lines
+                && record.bytes.len() + text.len() < self.limits.event_size
+                && match &multiline.rule {
+                    Rule::Start(regex) => is_blank || !regex.is_match(text),
+                    Rule::Continue(regex) => is_blank || regex.is_match(text),
+                }
+        };
         match &mut held.lines[stream] {
-            Some(record) => record.text.extend(["\n", text]),
-            None if text.trim_ascii().is_empty() => {}
-            none => *none = Some(Text { text: text.to_owned(), nanos }),
+            Some(record) if continues(record) => {
+                record.bytes.push(b'\n');
+                record.bytes.extend_from_slice(text);
+                record.lines += 1;
+            }
+            _ => {
+                self.flush_lines(held, stream, emit);
+                held.lines[stream] =
+                    (!is_blank).then(|| Text { bytes: text.into(), nanos, lines: 1 });
+            }
         }
     }
 
     fn flush_lines(&self, held: &mut Held, stream: usize, emit: &mut Emit) {
-        if let Some(record) = held.lines[stream].take() {
-            self.emit(stream, record.text.trim_end_matches('\n'), record.nanos, emit);
+        if let Some(Text { bytes, nanos, .. }) = held.lines[stream].take() {
+            // Blank lines count only between others.
+            let last = bytes.trim_ascii_end().len();
+            let end = memchr::memchr(b'\n', &bytes[last..]).map_or(bytes.len(), |at| last + at);
+            self.emit(stream, &bytes[..end], nanos, emit);
         }
     }
 
-    fn fits(&self, held: &Option<Text>, more: &str) -> bool {
-        held.as_ref().is_none_or(|held| held.text.len() + more.len() < self.limits.event_size)
-    }
-
-    fn emit(&self, stream: usize, text: &str, nanos: u64, emit: &mut Emit) {
+    fn emit(&self, stream: usize, text: &[u8], nanos: u64, emit: &mut Emit) {
         let time = self.container.and(Time::from_nanos(nanos));
         emit(Joined { text, envelope: time.map(|time| (time, STREAMS[stream])) });
     }

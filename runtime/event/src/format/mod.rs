@@ -8,7 +8,7 @@ mod logfmt;
 mod syslog;
 
 pub use frame::{Frame, Framer};
-pub use join::{Container, Held, Joined, Joiner, Multiline};
+pub use join::{Container, Held, Joined, Joiner, Multiline, Rule};
 
 use crate::time::TimeReader;
 use crate::{Builder, Draft, Invalid, Time, Value, json, text};
@@ -171,7 +171,10 @@ fn unescaped(text: &str) -> std::borrow::Cow<'_, str> {
     let mut rest = text;
     while let Some((plain, escape)) = rest.split_once('\\') {
         out.extend_from_slice(plain.as_bytes());
-        let hex = |len: usize| u32::from_str_radix(escape.get(1..=len)?, 16).ok();
+        let hex = |len: usize| {
+            let mut digits = escape.get(1..=len)?.chars();
+            digits.try_fold(0, |code, digit| Some(code << 4 | digit.to_digit(16)?))
+        };
         let (byte, len) = match escape.as_bytes().first() {
             Some(&byte @ (b'"' | b'\\')) => (byte, 1),
             Some(b'n') => (b'\n', 1),

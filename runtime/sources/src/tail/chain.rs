@@ -7,7 +7,7 @@ use super::part::{Part, Place};
 use anyhow::Context;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -41,7 +41,8 @@ pub struct Chain {
     /// Whether a rotation has been noticed, and not all of its files have been dealt with.
     pub rotating: bool,
     target: Target,
-    last_read: Instant,
+    /// When each stream last had a line.
+    fed: [Instant; 2],
 }
 
 /// When a chain wants its next turn.
@@ -70,15 +71,21 @@ fn encode(value: &impl Serialize) -> Option<Bytes> {
     Some(postcard::to_stdvec(value).expect("a position is plain data").into())
 }
 
-/// The saved chains whose names the globs still take. The others keep their positions.
-pub fn restore(values: &Values, tail: &Tail, source: &str) -> anyhow::Result<Chains> {
+/// The saved chains, under the names that the globs give their files now. Those that the globs
+/// no longer take keep their positions.
+pub fn restore(
+    values: &Values,
+    tail: &Tail,
+    source: &str,
+    changes: &mut Changes,
+) -> anyhow::Result<Chains> {
     let mut chains = Chains::new();
-    for (key, value) in values {
+    for (key, value) in values.iter().filter(|(key, _)| !key.is_empty()) {
         let (name, id) = key.split_at(memchr::memchr(0, key).unwrap_or(key.len()));
         let name = Path::new(OsStr::from_bytes(name));
         let unreadable = || format!("the saved position of {} is unreadable", name.display());
         match id.last_chunk() {
-            None if tail.follows(name) => {
+            None => {
                 let memory: Memory = postcard::from_bytes(value).with_context(unreadable)?;
                 let chain = Chain {
                     saved: Some(memory.clone()),
@@ -96,7 +103,48 @@ pub fn restore(values: &Values, tail: &Tail, source: &str) -> anyhow::Result<Cha
             _ => {}
         }
     }
+    let strays: Vec<_> = chains.extract_if(.., |name, _| !tail.follows(name)).collect();
+    if !strays.is_empty() {
+        rehome(strays, &mut chains, tail, source, changes);
+    }
     Ok(chains)
+}
+
+/// A file gets another name when its folder is moved, or is reached by another way: through a
+/// link, or through `..` in the configuration's path. It must not be read again for that.
+fn rehome(
+    strays: Vec<(PathBuf, Chain)>,
+    chains: &mut Chains,
+    tail: &Tail,
+    source: &str,
+    changes: &mut Changes,
+) {
+    let real = |name: &Path| Some(name.parent()?.canonicalize().ok()?.join(name.file_name()?));
+    let files = tail.files(&mut |_, _| {});
+    let by_place: HashMap<_, _> =
+        files.keys().filter_map(|name| Some((real(name)?, name))).collect();
+    let by_identity: HashMap<_, _> =
+        files.iter().map(|(name, seen)| (seen.identity, name)).collect();
+    let known: HashSet<_> =
+        chains.values().flat_map(|chain| &chain.parts).map(|part| part.position.identity).collect();
+    for (old, mut chain) in strays {
+        let identities = || chain.parts.iter().rev().filter_map(|part| part.position.identity);
+        let name = real(&old)
+            .and_then(|place| by_place.get(&place))
+            .or_else(|| identities().find_map(|identity| by_identity.get(&identity)));
+        let is_taken = identities().any(|identity| known.contains(&Some(identity)));
+        let Some(&name) = name.filter(|name| !is_taken && !chains.contains_key(**name)) else {
+            continue;
+        };
+        changes.push((key(&old, None), None));
+        for part in &mut chain.parts {
+            changes.push((key(&old, Some(part)), None));
+            part.put(Place::Missing);
+            part.is_saved = false;
+        }
+        (chain.saved, chain.target) = (None, tail.target(name, source));
+        chains.insert(name.clone(), chain);
+    }
 }
 
 impl Chain {
@@ -108,7 +156,7 @@ impl Chain {
             saved: None,
             rotating: false,
             target,
-            last_read: Instant::now(),
+            fed: [Instant::now(); 2],
         }
     }
 
@@ -131,6 +179,10 @@ impl Chain {
         self.parts.is_empty() && self.memory.held.is_empty()
     }
 
+    pub fn is_saved(&self) -> bool {
+        self.saved.is_some()
+    }
+
     /// Whether a turn would have anything to do, now or later.
     pub fn has_work(&self) -> bool {
         !self.memory.held.is_empty()
@@ -141,6 +193,7 @@ impl Chain {
     pub fn forget(&mut self, name: &Path, index: usize, lines: &mut Lines, changes: &mut Changes) {
         let mut part = self.parts.remove(index);
         part.give_up(lines, &mut self.target, &mut self.memory.held);
+        self.note_fed();
         if part.path().is_some() {
             self.memory.since = self.memory.since.max(part.stamp.modified);
         }
@@ -199,20 +252,47 @@ impl Chain {
                     denied = Some(error)
                 }
                 read => {
-                    self.last_read = Instant::now();
                     let is_closable = part.path().is_some() && !part.is_gzip();
                     part.content.take_if(|_| is_closable && content::budget_used() > 1.0);
-                    return read.map(|()| if self.has_work() { Next::Now } else { Next::Later });
+                    self.note_fed();
+                    read?;
+                    // A busy stream must not keep the other one's lines waiting.
+                    if !tools.once && !self.parts.iter().any(Part::has_unread) {
+                        self.release(tools);
+                    }
+                    return Ok(if self.has_work() { Next::Now } else { Next::Later });
                 }
             }
         }
-        if !self.memory.held.is_empty() {
-            let due = self.last_read + tools.tail.hold;
-            if !tools.once && due > Instant::now() {
-                return Ok(Next::At(due));
-            }
-            tools.lines.flush(&mut self.target, &mut self.memory.held);
+        match self.release(tools) {
+            Some(due) => Ok(Next::At(due)),
+            None => denied.map_or(Ok(next), Err),
         }
-        denied.map_or(Ok(next), Err)
+    }
+
+    fn note_fed(&mut self) {
+        for (time, is_fed) in self.fed.iter_mut().zip(&mut self.memory.held.fed) {
+            if std::mem::take(is_fed) {
+                *time = Instant::now();
+            }
+        }
+    }
+
+    /// Collects the held lines that have waited long enough, and returns when the next will have.
+    /// There must be nothing left to read, since that might be their end.
+    fn release(&mut self, tools: &mut Tools) -> Option<Instant> {
+        let (held, mut next) = (&mut self.memory.held, None);
+        for (stream, fed) in self.fed.iter().enumerate() {
+            let due = *fed + tools.tail.hold;
+            if !held.holds(stream) {
+                continue;
+            } else if tools.once || due <= Instant::now() {
+                tools.lines.flush(&mut self.target, held, stream);
+                held.fed[stream] = false;
+            } else {
+                next = Some(due.min(next.unwrap_or(due)));
+            }
+        }
+        next
     }
 }

@@ -28,6 +28,28 @@ pub fn is_gzip(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "gz")
 }
 
+/// The kind of archive that content with these first bytes is. Its bytes are not lines.
+pub fn archive_kind(head: &[u8]) -> Option<&'static str> {
+    match head {
+        [0x1f, 0x8b, 8, ..] => Some("gzip"),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => Some("zstd"),
+        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some("xz"),
+        [b'B', b'Z', b'h', _, rest @ ..] if rest.starts_with(b"1AY&SY") => Some("bzip2"),
+        [0x04, 0x22, 0x4d, 0x18, ..] => Some("lz4"),
+        [b'P', b'K', 3, 4, ..] => Some("zip"),
+        _ => None,
+    }
+}
+
+/// A path as a message shows it. Whoever can write to a log folder chooses the names in it.
+pub fn shown(path: &Path) -> String {
+    weir_event::text::printable(&path.to_string_lossy()).into_owned()
+}
+
+pub fn unreadable(path: &Path, error: &io::Error) -> String {
+    format!("cannot read {}: {error}", shown(path))
+}
+
 /// Nanoseconds since the epoch.
 pub fn nanos(time: SystemTime) -> u64 {
     time.duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_nanos() as u64)
@@ -60,7 +82,12 @@ pub struct Seen {
 
 impl Seen {
     pub fn at(path: &Path) -> Option<Seen> {
-        path.metadata().ok().filter(Metadata::is_file).as_ref().map(Seen::of)
+        Seen::try_at(path).ok().flatten()
+    }
+
+    /// `None` for anything but a regular file.
+    pub fn try_at(path: &Path) -> io::Result<Option<Seen>> {
+        Ok(Some(&path.metadata()?).filter(|metadata| metadata.is_file()).map(Seen::of))
     }
 
     fn of(metadata: &Metadata) -> Seen {

@@ -2,6 +2,7 @@
 
 use super::Tail;
 use super::chain::{self, Chains, Changes, Next, Tools};
+use super::content;
 use super::lines::Lines;
 use super::part::{Part, READ_SIZE};
 use super::scan::Scan;
@@ -49,13 +50,14 @@ pub fn start(
     positions: &Values,
     once: bool,
 ) -> anyhow::Result<mpsc::Receiver<Intake>> {
-    let chains = chain::restore(positions, &tail, &context.stage.id)?;
+    let mut changes = Changes::new();
+    let chains = chain::restore(positions, &tail, &context.stage.id, &mut changes)?;
     let is_first = !positions.contains_key(&STARTED);
     let ((sender, receiver), (scanned, first_scan)) =
         (mpsc::channel(1), std::sync::mpsc::channel::<()>());
     let runtime = Handle::current();
     std::thread::Builder::new().name("tail".into()).spawn(move || {
-        let (changes, owners, ready, timers, latest_turn, problem) = Default::default();
+        let (owners, ready, timers, latest_turn, problem) = Default::default();
         let tools = Tools { tail: &tail, lines: Lines::new(&tail), buffer: Vec::new(), once };
         let (watcher, now) = (Watcher::new(tail.watches && !once), Instant::now());
         let mut follower = Follower {
@@ -85,8 +87,9 @@ pub fn start(
 impl Follower<'_> {
     fn begin(&mut self, is_first: bool) {
         self.scan();
-        if self.chains.is_empty() {
-            tracing::info!("{}: no file fits its path yet", self.context.stage.id);
+        if self.chains.is_empty() && self.context.stage.problem().is_none() {
+            let globs: Vec<&str> = self.tools.tail.globs.iter().map(|glob| glob.as_str()).collect();
+            tracing::warn!("{}: no file fits {} yet", self.context.stage.id, globs.join(" or "));
         }
         if !is_first {
             return;
@@ -110,7 +113,7 @@ impl Follower<'_> {
     fn run(&mut self, sender: &mpsc::Sender<Intake>) {
         while !self.context.stop.is_cancelled() {
             self.take_turns();
-            let has_read = self.tools.lines.collector.size() > 0;
+            let has_read = self.tools.lines.size() > 0;
             if (has_read || !self.changes.is_empty()) && !self.send(sender) {
                 return;
             }
@@ -167,13 +170,11 @@ impl Follower<'_> {
                     (self.is_unsettled, self.scan_due) =
                         (true, self.scan_due.min(self.scan_allowed));
                 }
-                Err(error) => {
-                    self.problem = Some(format!("cannot read {}: {error}", name.display()))
-                }
+                Err(error) => self.problem = Some(content::unreadable(&name, &error)),
             }
             chain.save(&name, &mut self.changes);
             self.latest_turn = name;
-            if self.tools.lines.collector.size() >= READ_SIZE / 2 {
+            if self.tools.lines.size() >= READ_SIZE / 2 {
                 break;
             }
         }
@@ -185,7 +186,7 @@ impl Follower<'_> {
     /// Hands over what has been read. While there is no room for it, rotation is still followed.
     fn send(&mut self, sender: &mpsc::Sender<Intake>) -> bool {
         let positions = std::mem::take(&mut self.changes);
-        let intake = Intake { positions, ..self.tools.lines.collector.take(&self.context.stage) };
+        let intake = Intake { positions, ..self.tools.lines.take(&self.context.stage) };
         let mut reserve = std::pin::pin!(sender.reserve());
         loop {
             match Handle::current()

@@ -12,7 +12,8 @@ pub fn fields(path: &str) -> Option<Vec<(String, String)>> {
         [namespace, pod, container]
     } else {
         let [pod, namespace, rest] = three(stem)?;
-        [namespace, pod, rest.rsplit_once('-')?.0]
+        let is_id = |id: &str| id.bytes().all(|byte| byte.is_ascii_hexdigit());
+        [namespace, pod, rest.rsplit_once('-').filter(|(_, id)| is_id(id))?.0]
     };
     Some(
         ["namespace", "pod", "container"]

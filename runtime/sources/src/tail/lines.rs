@@ -1,12 +1,14 @@
 //! From a file's bytes to its events.
 
 use super::Tail;
+use crate::Intake;
 use crate::collector::{Collector, Stream};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use std::borrow::Cow;
 use std::path::Path;
 use weir_event::format::{Context, Held, Joined, Joiner};
 use weir_event::{Time, text};
+use weir_store::Stage;
 use weir_store::letters::Kind;
 
 /// What the events of one file get.
@@ -27,11 +29,19 @@ pub struct Span<'a> {
 }
 
 pub struct Lines {
-    pub collector: Collector,
     pub encoding: &'static Encoding,
+    records: Records,
     joiner: Option<Joiner>,
     has_envelopes: bool,
+}
+
+/// Takes whole records, as bytes that should be UTF-8.
+struct Records {
+    collector: Collector,
     limit: usize,
+    /// How many were not, and the file of the first.
+    undecodable: u64,
+    example: String,
 }
 
 fn line_feed(encoding: &'static Encoding) -> &'static [u8] {
@@ -60,13 +70,13 @@ pub fn last_line_end(bytes: &[u8], encoding: &'static Encoding) -> Option<usize>
 }
 
 impl Span<'_> {
+    /// The bytes in UTF-8. If the file should be that already, they are not checked yet.
     #[inline]
-    fn decode<'a>(&self, bytes: &'a [u8]) -> Cow<'a, str> {
+    fn decode<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         if self.encoding == UTF_8 {
-            text::lossy(bytes)
-        } else {
-            self.encoding.decode_without_bom_handling(bytes).0
+            return bytes.into();
         }
+        self.encoding.decode_without_bom_handling(bytes).0.into_owned().into_bytes().into()
     }
 
     fn whence(&self, at: usize, stream: &Stream) -> String {
@@ -86,12 +96,32 @@ impl Lines {
     pub fn new(tail: &Tail) -> Lines {
         let joins = tail.container.is_some() || tail.multiline.is_some();
         Lines {
-            collector: Collector::new(tail.parser.clone(), tail.limits),
+            records: Records {
+                collector: Collector::new(tail.parser.clone(), tail.limits),
+                limit: tail.limits.event_size,
+                undecodable: 0,
+                example: String::new(),
+            },
             encoding: tail.encoding,
             joiner: joins.then(|| Joiner::new(tail.container, tail.multiline.clone(), tail.limits)),
             has_envelopes: tail.container.is_some(),
-            limit: tail.limits.event_size,
         }
+    }
+
+    /// About how many bytes have been collected.
+    pub fn size(&self) -> usize {
+        self.records.collector.size()
+    }
+
+    /// Takes all that has been collected, and counts it.
+    pub fn take(&mut self, stage: &Stage) -> Intake {
+        if stage.note("undecodable_lines", std::mem::take(&mut self.records.undecodable)) {
+            let (id, file) = (&stage.id, text::printable(&self.records.example));
+            tracing::warn!(
+                "{id}: {file} has bytes that are not UTF-8, which become U+FFFD. Set `encoding`"
+            );
+        }
+        self.records.collector.take(stage)
     }
 
     /// Collects the whole lines. Returns how many bytes are done with, and whether those end in
@@ -103,10 +133,13 @@ impl Lines {
         target: &mut Target,
         held: &mut Held,
     ) -> (usize, bool) {
+        if self.joiner.is_none() && !held.is_empty() {
+            self.flush_all(target, held);
+        }
         let (Span { bytes, .. }, feed) = (span, line_feed(span.encoding));
         let (stream, fields) = target.parts();
         let context = Context { now: Time::now(), fields: &fields, peer: None };
-        self.collector.expect(bytes.len());
+        self.records.collector.expect(bytes.len());
         let mut start = 0;
         let ends = line_ends(bytes, feed).map(|end| (end - feed.len(), end));
         for (end, next) in ends.chain(span.is_last.then_some((bytes.len(), bytes.len()))) {
@@ -116,63 +149,56 @@ impl Lines {
                 continue;
             }
             let line = span.decode(&bytes[at..end]);
-            let line = line.strip_prefix('\u{feff}').unwrap_or(&line).trim_end_matches('\r');
-            if line.len() > self.limit {
-                self.collector.too_large(stream, line, "max-event-size", &span.whence(at, stream));
-            } else {
-                self.line(line, context, stream, held, |stream| span.whence(at, stream));
+            let mut line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
+            while let [text @ .., b'\r'] = line {
+                line = text;
             }
+            self.line(line, context, stream, held, |stream| span.whence(at, stream));
         }
-        let (rest, longest) = (bytes.len() - start, (self.limit + 4) * feed.len());
+        let (rest, longest) = (bytes.len() - start, (self.records.limit + 4) * feed.len());
         if rest > longest && !skipping {
             start += leading_zeros(&bytes[start..], feed.len());
             skipping = bytes.len() - start > longest;
             if skipping {
                 let kept = span.decode(&bytes[start..][..longest.min(4096)]);
-                self.collector.too_large(
-                    stream,
-                    &kept,
-                    "max-event-size",
-                    &span.whence(start, stream),
-                );
+                self.records.too_large(stream, &kept, &span.whence(start, stream));
             }
         }
-        self.collector.end(stream);
+        self.records.collector.end(stream);
         (if skipping { bytes.len() & !(feed.len() - 1) } else { start }, skipping)
     }
 
     #[inline]
     fn line(
         &mut self,
-        line: &str,
+        line: &[u8],
         context: Context,
         stream: &mut Stream,
         held: &mut Held,
         whence: impl Fn(&Stream) -> String,
     ) {
-        let collector = &mut self.collector;
-        let result = match &mut self.joiner {
-            None => collector.line(stream, line, context),
-            Some(joiner) => {
-                joiner.push(held, line, &mut |joined| emit(collector, stream, joined, context))
+        let records = &mut self.records;
+        match &mut self.joiner {
+            Some(joiner) if line.len() <= records.limit => {
+                let end = |stream: &Stream| format!("{} or before", whence(stream));
+                let mut emit = |joined: Joined| records.joined(stream, joined, context, end);
+                if let Err(error) = joiner.push(held, line, &mut emit) {
+                    records.collector.unparsed(stream, &text::lossy(line), error, &whence(stream));
+                }
             }
-        };
-        if let Err(error) = result {
-            collector.unparsed(stream, line, error, &whence(stream));
+            _ => records.add(stream, line, context, whence),
         }
     }
 
-    /// Collects the lines that have waited for their end in vain.
-    pub fn flush(&mut self, target: &mut Target, held: &mut Held) {
+    /// Collects the lines of one stream that have waited for their end in vain.
+    pub fn flush(&mut self, target: &mut Target, held: &mut Held, index: usize) {
         let (stream, fields) = target.parts();
         let context = Context { now: Time::now(), fields: &fields, peer: None };
         // Lines may have been held under another configuration.
         let plain = Joiner::new(None, None, weir_event::Limits::default());
-        self.joiner
-            .as_ref()
-            .unwrap_or(&plain)
-            .flush(held, &mut |joined| emit(&mut self.collector, stream, joined, context));
-        self.collector.end(stream);
+        let mut emit = |joined: Joined| self.records.joined(stream, joined, context, place);
+        self.joiner.as_ref().unwrap_or(&plain).flush(held, index, &mut emit);
+        self.records.collector.end(stream);
     }
 
     /// Collects the text of a dead letter, which is a whole record unless it is still in its envelope.
@@ -181,17 +207,21 @@ impl Lines {
         let (context, mut held) =
             (Context { now: Time::now(), fields: &fields, peer: None }, Held::default());
         if self.has_envelopes {
-            self.line(text, context, stream, &mut held, |stream| stream.place().to_owned());
+            self.line(text.as_bytes(), context, stream, &mut held, place);
         } else {
-            emit(&mut self.collector, stream, Joined { text, envelope: None }, context);
+            self.records.add(stream, text.as_bytes(), context, place);
         }
-        self.flush(target, &mut held);
+        self.flush_all(target, &mut held);
     }
 
-    /// Makes a dead letter of what could be read of a damaged file's last line.
+    fn flush_all(&mut self, target: &mut Target, held: &mut Held) {
+        (0..held.fed.len()).for_each(|index| self.flush(target, held, index));
+    }
+
+    /// Makes a dead letter for a file that cannot be read on, with what there is of its last line.
     pub fn damaged(&mut self, target: &Target, rest: &[u8], why: String) {
         let reason = format!("{why} ({})", target.stream.place());
-        self.collector.fail(&target.stream, &text::lossy(rest), Kind::Unparsed, reason);
+        self.records.collector.fail(&target.stream, &text::lossy(rest), Kind::Unparsed, reason);
     }
 }
 
@@ -201,15 +231,57 @@ impl Target {
     }
 }
 
-fn emit(collector: &mut Collector, stream: &mut Stream, joined: Joined, context: Context) {
-    let result = match joined.envelope {
-        None => collector.line(stream, joined.text, context),
-        Some((now, name)) => {
-            let fields = &[&[("stream", name)], context.fields].concat();
-            collector.line(stream, joined.text, Context { now, fields, peer: None })
+fn place(stream: &Stream) -> String {
+    stream.place().to_owned()
+}
+
+impl Records {
+    #[inline]
+    fn add(
+        &mut self,
+        stream: &mut Stream,
+        bytes: &[u8],
+        context: Context,
+        whence: impl Fn(&Stream) -> String,
+    ) {
+        if bytes.len() > self.limit {
+            return self.too_large(stream, bytes, &whence(stream));
         }
-    };
-    if let Err(error) = result {
-        collector.unparsed(stream, joined.text, error, stream.place());
+        let text = text::lossy(bytes);
+        if let Cow::Owned(_) = text {
+            self.note_undecodable(stream);
+        }
+        if let Err(error) = self.collector.line(stream, &text, context) {
+            self.collector.unparsed(stream, &text, error, &whence(stream));
+        }
+    }
+
+    fn joined(
+        &mut self,
+        stream: &mut Stream,
+        joined: Joined,
+        context: Context,
+        whence: impl Fn(&Stream) -> String,
+    ) {
+        match joined.envelope {
+            None => self.add(stream, joined.text, context, whence),
+            Some((now, name)) => {
+                let fields = &[&[("stream", name)], context.fields].concat();
+                self.add(stream, joined.text, Context { now, fields, peer: None }, whence)
+            }
+        }
+    }
+
+    #[cold]
+    fn note_undecodable(&mut self, stream: &Stream) {
+        if self.undecodable == 0 {
+            self.example = place(stream);
+        }
+        self.undecodable += 1;
+    }
+
+    #[cold]
+    fn too_large(&mut self, stream: &Stream, start: &[u8], whence: &str) {
+        self.collector.too_large(stream, &text::lossy(start), "max-event-size", whence);
     }
 }

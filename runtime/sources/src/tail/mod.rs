@@ -12,6 +12,7 @@ mod lines;
 mod part;
 mod scan;
 mod siblings;
+mod walk;
 mod watch;
 
 use crate::collector::{self, Stream};
@@ -19,13 +20,13 @@ use crate::{Context, Intake, Reader, Source};
 use encoding_rs::Encoding;
 use glob::{MatchOptions, Pattern};
 use lines::{Lines, Target};
-use regex::Regex;
+use regex::RegexBuilder;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::mpsc;
 use weir_config::{Options, Result};
-use weir_event::format::{Container, Format, Multiline, Parser};
+use weir_event::format::{Container, Format, Multiline, Parser, Rule};
 use weir_event::{Batch, Limits};
 use weir_store::{Stage, Values};
 
@@ -76,7 +77,7 @@ pub fn read(options: &mut Options, limits: Limits) -> Result<Source> {
         }
     }
     let (format, container) = format(options)?;
-    let time_key = options.get("time-key")?.unwrap_or_else(|| "time".into());
+    let time_key = time_key(options, &format)?;
     let multiline = options.block("multiline", multiline)?;
     let encoding = options.parse("encoding", |label| {
         Encoding::for_label_no_replacement(label.as_bytes())
@@ -111,7 +112,9 @@ fn format(options: &mut Options) -> Result<(Format, Option<Container>)> {
     if let Some(regex) = regex.filter(|_| name != "regex") {
         return Err(regex.place().error("`regex` goes with `format regex`"));
     }
-    let with_groups = |text: &str| match Regex::new(text) {
+    // `(?<message>.*)` must not leave out all but the first line of a record.
+    let with_groups = |text: &str| match RegexBuilder::new(text).dot_matches_new_line(true).build()
+    {
         Ok(regex) if regex.capture_names().flatten().next().is_none() => {
             Err("no group has a name: write (?<name>…)".into())
         }
@@ -132,18 +135,33 @@ fn format(options: &mut Options) -> Result<(Format, Option<Container>)> {
     })
 }
 
+/// Reads `time-key`, and refuses the options for times that the format would ignore.
+fn time_key(options: &mut Options, format: &Format) -> Result<String> {
+    let (key, time_format) = (options.node("time-key")?, options.node("time-format")?);
+    let name: String = options.get("time-key")?.unwrap_or_else(|| "time".into());
+    let refusal = match format {
+        Format::Text | Format::SyslogFile => {
+            "this format has no field to take the time from: use json, logfmt or regex".into()
+        }
+        Format::Regex(regex) if !regex.capture_names().any(|group| group == Some(&name)) => {
+            format!("the regex has no group `{name}` to take the time from")
+        }
+        _ => return Ok(name),
+    };
+    key.or(time_format).map_or(Ok(name), |node| Err(node.place().error(refusal)))
+}
+
 fn multiline(options: &mut Options) -> Result<(Multiline, Option<Duration>)> {
-    let multiline =
-        match (options.parse("start", Regex::new)?, options.parse("continue", Regex::new)?) {
-            (Some(start), None) => Multiline::Start(start),
-            (None, Some(continuation)) => Multiline::Continue(continuation),
-            _ => {
-                return Err(options
-                    .place()
-                    .error("`multiline` takes either `start` or `continue`"));
-            }
-        };
-    Ok((multiline, options.get("timeout")?))
+    let mut regex = |name| options.parse(name, regex::bytes::Regex::new);
+    let rule = match (regex("start")?, regex("continue")?) {
+        (Some(start), None) => Rule::Start(start),
+        (None, Some(continuation)) => Rule::Continue(continuation),
+        _ => return Err(options.place().error("`multiline` takes either `start` or `continue`")),
+    };
+    // Held lines are saved with every step, so a rule that never ends a record must not let them
+    // pile up.
+    let max_lines = options.get("max-lines")?.unwrap_or(2000);
+    Ok((Multiline { rule, max_lines }, options.get("timeout")?))
 }
 
 impl Tail {
@@ -153,6 +171,11 @@ impl Tail {
 
     fn follows(&self, path: &Path) -> bool {
         fits(&self.globs, path) && !self.is_excluded(path)
+    }
+
+    /// The files that the globs take now. `fail` is told what cannot be looked at.
+    fn files(&self, fail: &mut walk::Fail) -> siblings::Files {
+        walk::files(&self.globs, &|path| self.is_excluded(path), fail)
     }
 
     /// What the events of the file with this name get.
@@ -189,6 +212,6 @@ impl Reader for Tail {
         let mut parser = Lines::new(self);
         let texts = lines.entries().filter_map(|entry| entry.record().get("message")?.as_str());
         texts.for_each(|text| parser.again(&mut target, text));
-        parser.collector.take(stage)
+        parser.take(stage)
     }
 }

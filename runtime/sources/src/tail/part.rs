@@ -17,6 +17,8 @@ use weir_event::format::Held;
 const HEAD: usize = 256;
 const CHECKED: u64 = 512;
 pub const READ_SIZE: usize = 256 << 10;
+/// The longest unterminated line that is kept in memory.
+const KEPT_FRAGMENT: usize = 16 << 10;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Place {
@@ -34,7 +36,7 @@ pub struct Position {
     /// `None` once that file holds something else.
     pub identity: Option<Identity>,
     /// Whether the file is a copy, which may end before the offset.
-    is_copy: bool,
+    pub is_copy: bool,
     head: Vec<u8>,
     offset: u64,
     /// Of the bytes before the offset.
@@ -233,7 +235,7 @@ impl Part {
     /// Moves past the last whole line without reading the others.
     pub fn skip_to_end(&mut self, lines: &Lines) -> io::Result<()> {
         if self.is_gzip() {
-            self.position.drained = Some(self.stamp);
+            self.drain(&[], false);
             return Ok(());
         }
         let start = self.stamp.size.saturating_sub(64 << 10) & !1;
@@ -285,6 +287,17 @@ impl Part {
                 return Err(self.lose());
             }
 
+            if let Some(kind) = content::archive_kind(&self.position.head) {
+                if !self.is_begun() {
+                    let why = format!(
+                        "this is a {kind} file: only text is read, and gzip files named *.gz"
+                    );
+                    lines.damaged(target, &[], why);
+                    self.advance(start, bytes);
+                }
+                self.drain(&[], false);
+                return Ok(());
+            }
             let content = self.open()?;
             let damage = content.damage().filter(|_| at_end).map(str::to_owned);
             let is_last = at_end && damage.is_none() && (retire || content.is_gzip());
@@ -340,7 +353,8 @@ impl Part {
     fn drain(&mut self, fragment: &[u8], is_damaged: bool) {
         (self.position.drained, self.position.unterminated) =
             (Some(self.stamp), !fragment.is_empty() || is_damaged);
-        self.fragment = if fragment.len() <= 16 << 10 { fragment.to_vec() } else { Vec::new() };
+        self.fragment =
+            if fragment.len() <= KEPT_FRAGMENT { fragment.to_vec() } else { Vec::new() };
         self.content.take_if(|content| content.is_gzip());
         self.is_saved = false;
     }

@@ -1,11 +1,11 @@
 //! Finds new files, and finds out what rotation has done to the known ones.
 
+use super::Tail;
 use super::chain::{ABANDONED, Chain, Chains, Changes};
 use super::content::{self, Content, Identity, Seen};
 use super::lines::Lines;
 use super::part::{self, Likeness, Part, Place};
 use super::siblings::{self, Files, Search, family};
-use super::{GLOBBING, Tail};
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::io;
@@ -63,7 +63,7 @@ impl<'a> Scan<'a> {
             unsettled,
             problem: None,
         };
-        scan.glob();
+        scan.matched = tail.files(&mut |path, error| scan.fail(path, &error));
         scan.survey(chains);
         scan.settle(chains);
         scan.adopt_new_names(chains);
@@ -73,27 +73,11 @@ impl<'a> Scan<'a> {
         scan
     }
 
-    fn glob(&mut self) {
-        let paths = self
-            .tail
-            .globs
-            .iter()
-            .flat_map(|glob| glob::glob_with(glob.as_str(), GLOBBING))
-            .flatten();
-        for path in paths {
-            match path {
-                Ok(path) if self.tail.is_excluded(&path) => {}
-                Ok(path) => self.matched.extend(Seen::at(&path).map(|seen| (path, seen))),
-                Err(error) => self.fail(error.path(), error.error()),
-            }
-        }
-    }
-
     fn fail(&mut self, path: &Path, error: &io::Error) {
         if error.kind() == io::ErrorKind::NotFound {
             self.unsettled.insert(family(path).into());
         } else if self.problem.is_none() {
-            self.problem = Some(format!("cannot read {}: {error}", path.display()));
+            self.problem = Some(content::unreadable(path, error));
         }
     }
 
@@ -108,7 +92,9 @@ impl<'a> Scan<'a> {
         for (path, seen) in
             self.matched.iter().filter(|(_, seen)| !self.known.contains(&seen.identity))
         {
-            self.newcomers.entry(family(path).into()).or_default().insert(path.clone(), *seen);
+            let original = siblings::originals(path).find(|name| chains.contains_key(name));
+            let stem = original.unwrap_or_else(|| family(path).into());
+            self.newcomers.entry(stem).or_default().insert(path.clone(), *seen);
         }
         for (name, chain) in chains {
             let has_newcomers =
@@ -215,9 +201,15 @@ impl<'a> Scan<'a> {
         let current = beside.get(name).map(|seen| seen.identity);
         let mut candidates = self.newcomers.get(family(name)).cloned().unwrap_or_default();
         candidates.extend(beside.clone());
+        // Only a copy that was made before a truncation can lack what has been read. Apart from
+        // that, rotation copies a file to compress it; any other file is a log that starts alike.
+        let is_truncated = part.position.identity.is_none();
         let mut best = None;
         for (path, seen) in candidates {
-            if self.known.contains(&seen.identity) || Some(seen.identity) == current {
+            let is_expected = is_truncated || content::is_gzip(&path);
+            let is_related = is_expected || family(&path) == family(name);
+            if self.known.contains(&seen.identity) || Some(seen.identity) == current || !is_related
+            {
                 continue;
             }
             let likeness = self.likeness(part, &path, seen)?;
@@ -228,7 +220,10 @@ impl<'a> Scan<'a> {
                 is_recent,
                 std::cmp::Reverse(seen.stamp.modified),
             );
-            let fits = likeness == Likeness::Same || likeness == Likeness::Shorter && is_recent;
+            let fits = likeness == Likeness::Same
+                || likeness == Likeness::Shorter
+                    && is_recent
+                    && (is_truncated || is_expected && part.position.is_copy);
             if fits && best.as_ref().is_none_or(|(best, _, _)| rank > *best) {
                 best = Some((rank, path, seen));
             }
@@ -252,11 +247,13 @@ impl<'a> Scan<'a> {
     ) -> io::Result<bool> {
         if self.once || self.now - seen.touched > COPYING {
             return Ok(false);
-        } else if self.head(path, seen)?.is_empty() {
+        }
+        let head = self.head(path, seen)?;
+        if head.is_empty() {
             return Ok(true);
         }
         for part in parts.filter(|part| part.path().is_some()) {
-            if self.likeness(part, path, seen)? != Likeness::Different {
+            if part.likeness(head, || Content::open(path, seen.identity))? != Likeness::Different {
                 return Ok(true);
             }
         }
@@ -273,7 +270,8 @@ impl<'a> Scan<'a> {
     ) -> io::Result<()> {
         let since = chain.memory.since;
         let is_unseen = |(path, seen): &(&PathBuf, &Seen)| {
-            let is_rotated = !roots.contains(path) && roots.iter().any(|root| family(path) == root);
+            let is_rotated =
+                !roots.contains(path) && roots.iter().any(|root| siblings::is_rotated(path, root));
             is_rotated && seen.stamp.modified > since && !(1..since).contains(&seen.identity.born)
         };
         let mut unseen: Vec<_> = beside.iter().filter(is_unseen).collect();
@@ -305,7 +303,15 @@ impl<'a> Scan<'a> {
             }
         }
         if let Some(seen) = beside.get(name).filter(|seen| !self.known.contains(&seen.identity)) {
-            self.adopt_current(name, chain, *seen)?;
+            // Under a rotated name, it may be a copy of another chain's file.
+            let is_newcomer = |files: &Files| files.contains_key(name);
+            let original = siblings::originals(name)
+                .any(|stem| self.newcomers.get(&stem).is_some_and(is_newcomer));
+            if family(name) != name {
+                self.newcomers.entry(family(name).into()).or_default().insert(name.into(), *seen);
+            } else if !original {
+                self.adopt_current(name, chain, *seen)?;
+            }
         }
         chain.rotating = is_waiting;
         Ok(())
@@ -331,31 +337,40 @@ impl<'a> Scan<'a> {
         for (name, chain) in &*chains {
             relatives.entry(family(name)).or_default().extend(&chain.parts);
         }
-        let mut new = Vec::new();
+        let mut new = Files::new();
         for (stem, files) in std::mem::take(&mut self.newcomers) {
             for (path, seen) in files {
+                let is_settled = chains
+                    .get(&path)
+                    .is_none_or(|chain| path != stem && missing(&chain.parts).next().is_none());
                 if self.known.contains(&seen.identity)
-                    || chains.contains_key(&path)
+                    || !is_settled
                     || self.unsettled.contains(&stem)
                 {
                     continue;
                 }
-                let mut adopt = || {
-                    if let Some(parts) = relatives.get(&*stem).filter(|_| path != stem)
-                        && self.may_be_copy(&path, seen, parts.iter().copied())?
-                    {
-                        return Ok(None);
-                    }
-                    let mut chain = Chain::new(self.tail.target(&path, self.source));
-                    self.adopt_current(&path, &mut chain, seen).map(|()| Some(chain))
-                };
-                match adopt() {
-                    Ok(chain) => new.extend(chain.map(|chain| (path, chain))),
-                    Err(error) => self.fail(&path, &error),
+                let parts = relatives.get(&*stem).filter(|_| path != stem);
+                match parts.map(|parts| self.may_be_copy(&path, seen, parts.iter().copied())) {
+                    Some(Ok(true)) => {}
+                    Some(Err(error)) => self.fail(&path, &error),
+                    None | Some(Ok(false)) => _ = new.insert(path, seen),
                 }
             }
         }
-        chains.extend(new);
+        for (path, seen) in new {
+            // A file that has several names is read under the first.
+            if self.known.contains(&seen.identity) {
+                continue;
+            }
+            let target = || Chain::new(self.tail.target(&path, self.source));
+            let chain = chains.entry(path.clone()).or_insert_with(target);
+            if let Err(error) = self.adopt_current(&path, chain, seen) {
+                self.fail(&path, &error);
+                if chain.is_spent() && !chain.is_saved() {
+                    chains.remove(&path);
+                }
+            }
+        }
     }
 
     /// Closes the files that are finished, and forgets the parts that cannot matter any more.
@@ -391,7 +406,7 @@ impl<'a> Scan<'a> {
                     tracing::warn!(
                         "{}: {} was deleted or truncated before its last {} bytes were read",
                         self.source,
-                        name.display(),
+                        content::shown(name),
                         part.lag()
                     );
                 }

@@ -11,15 +11,42 @@ use std::sync::LazyLock;
 
 pub type Files = BTreeMap<PathBuf, Seen>;
 
-/// The path without the number or date, and the `.gz`, that rotation adds.
+/// What rotation adds to a name: a number or a date, then `.gz`, each where it is wanted.
+static SUFFIX: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"([.-][0-9][0-9._:T-]*|\.old)?(\.gz)?\z").expect("it is valid"));
+
+/// The path without all that rotation may have added to it.
 pub fn family(path: &Path) -> &Path {
-    static SUFFIX: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"([.-][0-9][0-9._:T-]*)?(\.gz)?\z").expect("it is valid"));
     let bytes = path.as_os_str().as_bytes();
     let name = memchr::memrchr(b'/', bytes).map_or(0, |slash| slash + 2).min(bytes.len());
     Path::new(OsStr::from_bytes(
         &bytes[..SUFFIX.find_at(bytes, name).map_or(bytes.len(), |suffix| suffix.start())],
     ))
+}
+
+/// Whether a rotation of `root` gives this path. A name may itself end in a number, as
+/// `worker-1` does, but `a.log.1.gz` is the rotated `a.log`.
+pub fn is_rotated(path: &Path, root: &Path) -> bool {
+    let added = path.as_os_str().as_bytes().strip_prefix(root.as_os_str().as_bytes());
+    added.is_some_and(|added| match added {
+        b"" => false,
+        b".gz" => family(root) == root,
+        _ => SUFFIX.find(added).is_some_and(|suffix| suffix.start() == 0),
+    })
+}
+
+/// The names that this one may stem from by a number or a date before the extension:
+/// `app.log` for `app.1.log` and for `app-2026-03-04.log.gz`.
+pub fn originals(path: &Path) -> impl Iterator<Item = PathBuf> {
+    let name = path.file_name().unwrap_or_default().as_bytes();
+    let name = name.strip_suffix(b".gz").unwrap_or(name);
+    let (stem, extension) = name.split_at(memchr::memrchr(b'.', name).unwrap_or(0));
+    let is_numeric = |at: &usize| stem[*at].is_ascii_digit() || b"._:T-".contains(&stem[*at]);
+    (1..stem.len())
+        .rev()
+        .take_while(is_numeric)
+        .filter(|&at| matches!(stem[at..], [b'.' | b'-' | b'_', b'0'..=b'9', ..]))
+        .map(move |at| path.with_file_name(OsStr::from_bytes(&[&stem[..at], extension].concat())))
 }
 
 /// Where to look for one chain's files.
@@ -34,6 +61,8 @@ pub struct Search {
 struct Listing {
     names: BTreeMap<Vec<u8>, PathBuf>,
     inodes: HashMap<u64, PathBuf>,
+    /// For each name, the files that have it among their [`originals`].
+    numbered: HashMap<PathBuf, Vec<PathBuf>>,
 }
 
 impl Listing {
@@ -42,12 +71,15 @@ impl Listing {
         for entry in folder.read_dir().into_iter().flatten().flatten() {
             listing.names.insert(entry.file_name().into_encoded_bytes(), entry.path());
             listing.inodes.insert(entry.ino(), entry.path());
+            for original in originals(&entry.path()) {
+                listing.numbered.entry(original).or_default().push(entry.path());
+            }
         }
         listing
     }
 }
 
-/// For each search: `ROOT`, `ROOT.*`, `ROOT-*`, and the files with its inodes.
+/// For each search: `ROOT`, `ROOT.*`, `ROOT-*`, `ROOT` with a number in it, and the files with its inodes.
 ///
 /// A rotation renames one file after another, and a look in the middle of that can miss some. So
 /// this looks until two looks agree.
@@ -80,7 +112,11 @@ fn look(searches: &[Search]) -> Vec<Files> {
                 .range([name, b"-"].concat()..[name, b"/"].concat())
                 .map(|(_, path)| path);
             let moved = search.inodes.iter().filter_map(|inode| listing.inodes.get(inode));
-            let paths = named.chain(moved).chain(listing.names.get(name));
+            let numbered = listing.numbered.get(&folder.join(OsStr::from_bytes(name)));
+            let paths = named
+                .chain(numbered.into_iter().flatten())
+                .chain(moved)
+                .chain(listing.names.get(name));
             files.extend(paths.filter_map(|path| Some((path.clone(), Seen::at(path)?))));
         }
         all.push(files);
