@@ -6,11 +6,11 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::task::Poll;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::Duration;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 use wasmtime::Engine;
 
 /// The longest that a guest holds a thread.
@@ -55,26 +55,55 @@ impl Ticker {
     }
 }
 
+/// Notes when a call could go on, which may be long before it gets a processor.
+#[derive(Default)]
+pub struct Wakeup(Mutex<(Option<Instant>, Option<Waker>)>);
+
+impl Wakeup {
+    /// The guest gives way at a tick, so it could go on at once.
+    pub fn give_way(&self) {
+        self.0.lock().0.get_or_insert_with(Instant::now);
+    }
+}
+
+impl Wake for Wakeup {
+    fn wake(self: Arc<Self>) {
+        self.give_way();
+        let task = self.0.lock().1.take();
+        task.into_iter().for_each(Waker::wake);
+    }
+}
+
 /// Times the calls into one instance.
 pub struct Stopwatch {
-    pub ticker: Arc<Ticker>,
+    ticker: Arc<Ticker>,
     pub timeout: Duration,
-    /// Set when the guest gives way at a tick, as opposed to waiting in a host call.
-    pub gave_way: Arc<AtomicBool>,
+    pub wakeup: Arc<Wakeup>,
     /// The nanoseconds of processor time that all of a module's instances have used.
-    pub total: Arc<AtomicU64>,
+    total: Arc<AtomicU64>,
 }
 
 impl Stopwatch {
+    pub fn new(ticker: Arc<Ticker>, timeout: Duration, total: Arc<AtomicU64>) -> Stopwatch {
+        Stopwatch { ticker, timeout, wakeup: Arc::default(), total }
+    }
+
     /// Runs a call, unless it uses up its time. Running and sleeping count; queueing does not.
     pub async fn limit<T>(&self, call: impl Future<Output = T>) -> Option<T> {
-        let mut call = pin!(call);
-        let mut alarm = pin!(None);
+        let (mut call, mut alarm) = (pin!(call), pin!(None));
+        let waker = Waker::from(self.wakeup.clone());
         let (mut spent, mut waiting_since) = (Duration::ZERO, None::<Instant>);
         poll_fn(|context| {
-            spent += waiting_since.take().map_or(Duration::ZERO, |since| since.elapsed());
+            let (woken_at, _) = std::mem::replace(
+                &mut *self.wakeup.0.lock(),
+                (None, Some(context.waker().clone())),
+            );
+            if let Some(since) = waiting_since {
+                spent += woken_at.unwrap_or_else(Instant::now).duration_since(since);
+            }
             let start = thread_cpu_time();
-            let result = self.ticker.during(|| call.as_mut().poll(context));
+            let result =
+                self.ticker.during(|| call.as_mut().poll(&mut Context::from_waker(&waker)));
             let used = thread_cpu_time() - start;
             self.total.fetch_add(used.as_nanos() as u64, Relaxed);
             spent += used;
@@ -82,11 +111,12 @@ impl Stopwatch {
                 return result.map(Some);
             } else if spent >= self.timeout {
                 return Poll::Ready(None);
-            } else if self.gave_way.swap(false, Relaxed) {
+            }
+            waiting_since = Some(Instant::now());
+            if self.wakeup.0.lock().0.is_some() {
                 return Poll::Pending;
             }
-            let now = *waiting_since.insert(Instant::now());
-            alarm.set(Some(sleep_until(now + (self.timeout - spent))));
+            alarm.set(Some(sleep(self.timeout - spent)));
             alarm.as_mut().as_pin_mut().expect("it was just set").poll(context).map(|()| None)
         })
         .await

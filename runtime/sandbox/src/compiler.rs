@@ -1,7 +1,7 @@
 //! Compilation, in a child process: a module can be built to cost the compiler without bound.
 
 use crate::CpuMeter;
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use rustix::process::{Resource, Rlimit, Signal, setrlimit};
 use std::fs::File;
@@ -10,11 +10,13 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 use std::time::Duration;
 use tokio::io::AsyncWriteExt;
+use wasmparser::{ElementItems, ElementKind, Parser, Payload};
 use weir_event::text;
 
 /// The hidden command of this program that must call [`serve`] with its two arguments.
 pub const COMMAND: &str = "compile-module";
 const LARGEST_RESULT: u64 = 512 << 20;
+const MOST_SLOTS: usize = 20_000;
 
 /// What one compilation may take.
 #[derive(Clone, Copy, Debug)]
@@ -40,8 +42,42 @@ pub fn serve(seconds: u64, memory: u64) -> Result<()> {
     let _ = rustix::process::nice(10);
     let mut module = Vec::new();
     std::io::stdin().read_to_end(&mut module)?;
-    let compiled = crate::engine::engine()?.precompile_component(&module)?;
+    let invalid = "the module is not valid WebAssembly, or is cut short";
+    let compiled = crate::engine::engine()?.precompile_component(&module);
+    let compiled = compiled.map_err(anyhow::Error::from).context(invalid)?;
+    ensure!(
+        most_slots(&module).context(invalid)? <= MOST_SLOTS,
+        "the module is too large: one of its parts has more than {MOST_SLOTS} imports, globals and passive table elements"
+    );
     Ok(std::io::stdout().write_all(&compiled)?)
+}
+
+/// The most that any core module has of what each of its instances holds outside its memories
+/// and tables, where no limiter sees it.
+fn most_slots(component: &[u8]) -> wasmparser::Result<usize> {
+    let (mut most, mut slots) = (0, 0);
+    for payload in Parser::new(0).parse_all(component) {
+        match payload? {
+            Payload::ModuleSection { .. } => slots = 0,
+            Payload::ImportSection(imports) => slots += imports.into_imports().count(),
+            Payload::GlobalSection(globals) => slots += globals.count() as usize,
+            Payload::ElementSection(segments) => {
+                for segment in segments {
+                    let segment = segment?;
+                    slots += match (segment.kind, segment.items) {
+                        (ElementKind::Passive, ElementItems::Functions(items)) => 1 + items.count(),
+                        (ElementKind::Passive, ElementItems::Expressions(_, items)) => {
+                            1 + items.count()
+                        }
+                        _ => 0,
+                    } as usize;
+                }
+            }
+            _ => {}
+        }
+        most = most.max(slots);
+    }
+    Ok(most)
 }
 
 /// The parent's side. Only one may run at a time, so that the time can be told apart.
@@ -57,6 +93,8 @@ pub(crate) async fn compile(
     let mut child = tokio::process::Command::new("/proc/self/exe")
         .args([COMMAND, &seconds.to_string(), &limits.memory.to_string()])
         .env_clear()
+        // What the allocator reserves before the limit is set would be there on top of it.
+        .env("MIMALLOC_ARENA_RESERVE", "32MiB")
         .stdin(Stdio::piped())
         .stdout(out)
         .stderr(Stdio::piped())
@@ -73,7 +111,11 @@ pub(crate) async fn compile(
     let message = text::shortened(message.trim().trim_start_matches("error: "), 500);
     match output.status.signal().and_then(Signal::from_named_raw) {
         _ if output.status.success() => Ok(()),
-        None => bail!("the module is not valid WebAssembly, or is cut short: {message}"),
+        None => bail!("{}", text::printable(&message)),
+        Some(Signal::XFSZ) => bail!(
+            "the module is too costly to compile: its code takes more than {} MiB",
+            LARGEST_RESULT >> 20
+        ),
         Some(Signal::KILL | Signal::XCPU) => bail!(
             "the module is too costly to compile: it takes more than {seconds} s (compile-timeout)"
         ),

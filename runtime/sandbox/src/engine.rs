@@ -13,6 +13,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 use wasmtime::component::{Component, HasSelf, Linker};
 use wasmtime::{Config, Engine, WasmFeatures};
+use weir_event::text;
 
 const COMPONENT_HEADER: &[u8] = b"\0asm\x0d\0\x01\0";
 
@@ -69,6 +70,7 @@ impl Sandbox {
         let engine = engine()?;
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+        crate::network::add_to_linker(&mut linker)?;
         bindings::Filter::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)?;
         let (cache, ticker) = (Cache::new(cache, &engine), Ticker::start(&engine)?);
         Ok(Sandbox {
@@ -99,20 +101,34 @@ impl Sandbox {
         let engine = self.linker.engine();
         let component = match self.cache.get(engine, &digest) {
             Some(component) => component,
-            None => {
-                let _alone = self.compiling.lock().await;
-                let file = self.cache.new_file()?;
-                compiler::compile(bytes, file.reopen()?, self.limits, meter).await?;
-                self.cache.put(&digest, file).await?;
-                self.cache.get(engine, &digest).context("the compiled module cannot be loaded")?
-            }
+            None => self.compile(bytes, &digest, meter).await?,
         };
-        let module =
-            Arc::new(Module { pre: self.link(&component)?, digest, ticker: self.ticker.clone() });
+        // The message may quote the module's names.
+        let quoted =
+            |error| anyhow!("{}", text::printable(&text::shortened(&format!("{error}"), 1000)));
+        let pre = self.link(&component).map_err(quoted)?;
+        let module = Arc::new(Module { pre, digest, ticker: self.ticker.clone() });
         let mut loaded = self.loaded.lock();
         loaded.retain(|_, module| module.strong_count() > 0);
         loaded.insert(module.digest.clone(), Arc::downgrade(&module));
         Ok(module)
+    }
+
+    async fn compile(
+        &self,
+        bytes: Bytes,
+        digest: &str,
+        meter: Option<&CpuMeter>,
+    ) -> Result<Component> {
+        let _alone = self.compiling.lock().await;
+        // Whoever had the compiler before may have wanted the same module.
+        if let Some(component) = self.cache.get(self.linker.engine(), digest) {
+            return Ok(component);
+        }
+        let file = self.cache.new_file()?;
+        compiler::compile(bytes, file.reopen()?, self.limits, meter).await?;
+        self.cache.put(digest, file).await?;
+        self.cache.get(self.linker.engine(), digest).context("the compiled module cannot be loaded")
     }
 
     fn link(&self, component: &Component) -> Result<FilterPre<Host>> {

@@ -4,6 +4,7 @@ use crate::instance::Instance;
 use crate::{Environment, Module, Outcome, Refusal, StartError};
 use bytes::Bytes;
 use parking_lot::Mutex;
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -12,6 +13,8 @@ use weir_event::{Batch, Label};
 
 /// A call carries about this much at most.
 const CALL_SIZE: usize = 256 << 10;
+/// How many last ticks in a row may emit without making the state smaller.
+const MOST_LAST_TICKS: u32 = 100;
 const BACK_OFF: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(30));
 
 /// A version that has been started and configured for one filter.
@@ -53,6 +56,11 @@ struct Inner {
     /// An event that the current version has passed.
     canary: Option<Batch>,
     suspended: Option<String>,
+    /// Why the latest tick failed, if it did.
+    failed_tick: Option<String>,
+    last_ticks: u32,
+    /// What a call may carry, where the version is too slow for [`CALL_SIZE`].
+    call_size: Option<usize>,
 }
 
 pub struct Filter {
@@ -120,7 +128,13 @@ impl Filter {
 
     /// Why its events are waiting, if they are.
     pub fn suspension(&self) -> Option<String> {
-        self.inner.lock().suspended.clone()
+        let suspended = self.inner.lock().suspended.clone();
+        suspended.or_else(|| self.failed_tick())
+    }
+
+    /// Why its latest tick failed, if it did. What that should have emitted is still held.
+    pub fn failed_tick(&self) -> Option<String> {
+        self.inner.lock().failed_tick.as_ref().map(|reason| format!("its tick fails: {reason}"))
     }
 
     /// Whether the current version has asked for ticks.
@@ -140,14 +154,45 @@ impl Filter {
     /// Filters batches for a step. While the module is suspended, this waits.
     pub async fn run(&self, batches: Vec<Batch>, step: u64) -> Run {
         let (mut outcome, mut turn) = (Outcome::default(), None);
-        for call in calls(batches) {
-            let start = Instant::now();
+        let mut batches = VecDeque::from(batches);
+        while !batches.is_empty() {
+            let (call, start) = (self.next_call(&mut batches), Instant::now());
             let Err(failed) = self.call(&call, &mut outcome, &mut turn).await else { continue };
             self.inner.lock().failing = Some((start, failed.reason.clone()));
+            let refused = outcome.refused.len();
             self.sort_out(&call, failed, &mut outcome, &mut turn).await;
-            self.inner.lock().failing = None;
+            let mut inner = self.inner.lock();
+            inner.failing = None;
+            // No event was to blame, so there were too many together.
+            if outcome.refused.len() == refused && Batch::count(&call) > 1 {
+                let size: usize = call.iter().map(|batch| batch.bytes().len()).sum();
+                inner.call_size = Some(size / 4);
+            }
         }
         self.finish(outcome, turn, step)
+    }
+
+    /// Takes the batches of one call, cutting any that is far too large. A size that has been
+    /// lowered creeps back up.
+    fn next_call(&self, batches: &mut VecDeque<Batch>) -> Vec<Batch> {
+        let mut inner = self.inner.lock();
+        let limit = inner.call_size.unwrap_or(CALL_SIZE);
+        inner.call_size = Some(limit + limit / 64 + 1).filter(|&size| size < CALL_SIZE);
+        inner.last_ticks = 0;
+        drop(inner);
+        let (mut call, mut size) = (Vec::new(), 0);
+        while let Some(batch) = batches.front_mut() {
+            let is_whole = batch.bytes().len() <= 2 * limit;
+            let piece = if is_whole { batch.clone() } else { batch.head(limit) };
+            size += piece.bytes().len();
+            if size > limit && !call.is_empty() {
+                break;
+            }
+            *batch = batch.skip(piece.len());
+            batches.pop_front_if(|batch| batch.is_empty());
+            call.extend(Some(piece).filter(|piece| !piece.is_empty()));
+        }
+        call
     }
 
     /// Runs the events of a failed call one by one.
@@ -171,15 +216,33 @@ impl Filter {
         }
     }
 
-    /// Calls `tick` for a step, unless the module cannot start. Its events get this label.
+    /// Calls `tick` for a step. Its events get this label.
     pub async fn tick(&self, last: bool, label: &Label, step: u64) -> Run {
         let mut turn = None;
-        let Ok((mut instance, _slot)) = self.instance(&mut turn).await else {
-            return Run::default();
-        };
+        let result = self.call_tick(last, label, &mut turn).await;
+        self.inner.lock().failed_tick = result.as_ref().err().cloned();
+        self.finish(result.unwrap_or_default(), turn, step)
+    }
+
+    async fn call_tick<'a>(
+        &'a self,
+        last: bool,
+        label: &Label,
+        turn: &mut Turn<'a>,
+    ) -> Result<Outcome, String> {
+        if self.inner.lock().last_ticks >= MOST_LAST_TICKS {
+            return Err("it never stops emitting at the end of the input".into());
+        }
+        let (mut instance, _slot) =
+            self.instance(turn).await.map_err(|(_, error)| error.to_string())?;
+        let size = self.environment.state.lock().size();
         let result = instance.tick(last, label).await;
         self.end_call(instance, result.is_ok());
-        self.finish(result.unwrap_or_default(), turn, step)
+        let has_emitted = result.as_ref().is_ok_and(|outcome| !outcome.passed.is_empty());
+        if last && has_emitted && self.environment.state.lock().size() >= size {
+            self.inner.lock().last_ticks += 1;
+        }
+        result
     }
 
     /// Lets the idle instances shut down.
@@ -233,8 +296,8 @@ impl Filter {
     /// Runs an event that passed before, on an instance of its own and to no effect.
     async fn try_canary(&self, module: &Arc<Module>) -> Result<(), String> {
         let Some(canary) = self.inner.lock().canary.clone() else { return Ok(()) };
-        let mut instance =
-            Instance::start(module, &self.environment).await.map_err(|error| error.to_string())?;
+        let started = Instance::start_muted(module, &self.environment).await;
+        let mut instance = started.map_err(|error| error.to_string())?;
         let result = instance.process(&[canary], self.environment.largest_output()).await;
         self.end_call(instance, false);
         result.map(drop).map_err(|reason| {
@@ -351,7 +414,10 @@ impl Filter {
         }
     }
 
-    fn end_call(&self, instance: Instance, succeeded: bool) {
+    fn end_call(&self, mut instance: Instance, succeeded: bool) {
+        if succeeded {
+            instance.keep_metrics();
+        }
         if !instance.traits.stateless {
             self.environment.state.lock().end_call(succeeded);
         }
@@ -370,26 +436,4 @@ impl Version {
             .map(|millis| Duration::from_millis(millis.max(10).into()));
         Version { module: instance.module.clone(), stateless: instance.traits.stateless, tick }
     }
-}
-
-/// Groups batches into calls, cutting any that is far too large for one.
-fn calls(batches: Vec<Batch>) -> Vec<Vec<Batch>> {
-    let (mut calls, mut size) = (Vec::<Vec<Batch>>::new(), usize::MAX);
-    for mut batch in batches {
-        while !batch.is_empty() {
-            let piece = if batch.bytes().len() > 2 * CALL_SIZE {
-                batch.head(CALL_SIZE)
-            } else {
-                batch.clone()
-            };
-            batch = batch.skip(piece.len());
-            if size.saturating_add(piece.bytes().len()) > CALL_SIZE {
-                calls.push(Vec::new());
-                size = 0;
-            }
-            size += piece.bytes().len();
-            calls.last_mut().expect("the first piece starts a call").push(piece);
-        }
-    }
-    calls
 }

@@ -2,15 +2,19 @@
 
 use crate::bindings::weir::plugin::{host, state, types};
 use crate::memory::Limiter;
-use crate::metrics::Metrics;
+use crate::metrics::{Change, Changes, Metrics};
+use crate::network::{Peers, Resolver};
 use crate::{Level, MemoryPool, ModuleLog, ModuleState};
 use bytes::Bytes;
 use parking_lot::Mutex;
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use wasmtime::component::ResourceTable;
+use wasmtime::error::Context;
 use wasmtime_wasi::cli::{AsyncStdoutStream, IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
+use wasmtime_wasi::sockets::WasiSocketsCtxView;
 use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxView, WasiView};
 use weir_config::SandboxSettings;
 use weir_event::Limits;
@@ -54,29 +58,43 @@ pub struct Host {
     pub limiter: Limiter,
     pub may_change_state: bool,
     pub streams: [LogStream; 2],
+    log: Arc<ModuleLog>,
+    metrics: Changes,
+    peers: Peers,
     wasi: WasiCtx,
     table: ResourceTable,
 }
 
 impl Host {
-    pub fn new(environment: &Arc<Environment>) -> wasmtime::Result<Host> {
+    /// Nothing that a `muted` instance logs or prints is shown.
+    pub fn new(environment: &Arc<Environment>, muted: bool) -> wasmtime::Result<Host> {
         let settings = &environment.settings;
+        let log = match muted {
+            true => Arc::new(ModuleLog::new(String::new(), false)),
+            false => environment.log.clone(),
+        };
         let streams = [Level::Info, Level::Warn].map(|level| LogStream {
-            log: environment.log.clone(),
+            log: log.clone(),
             level,
             held: Arc::default(),
         });
         let mut wasi = WasiCtx::builder();
-        wasi.allow_tcp(false)
-            .allow_udp(false)
-            .allow_ip_name_lookup(false)
-            .max_random_size(LARGEST_WRITE as u64);
+        let peers = Peers::grant(&settings.allow_tcp, &mut wasi);
+        wasi.max_random_size(LARGEST_WRITE as u64);
         wasi.envs(&settings.env).stdout(streams[0].clone()).stderr(streams[1].clone());
-        if settings.allow_stdout {
+        if settings.allow_stdout && !muted {
             wasi.stdout(AsyncStdoutStream::new(LARGEST_WRITE, tokio::io::stdout()));
         }
-        for folder in &settings.allow_read {
-            wasi.preopened_dir(folder, folder.to_string_lossy(), FsPerms::ReadOnly)?;
+        for (name, folder) in &settings.readable {
+            // Guests compare the text, so `./a/` would not be found as `a`.
+            let parts = Path::new(name).components().filter(|part| *part != Component::CurDir);
+            let name = parts.collect::<PathBuf>().to_string_lossy().into_owned();
+            wasi.preopened_dir(
+                folder,
+                if name.is_empty() { "." } else { &name },
+                FsPerms::ReadOnly,
+            )
+            .with_context(|| format!("cannot open {}", folder.display()))?;
         }
         let mut table = ResourceTable::new();
         table.set_max_capacity(MOST_HANDLES);
@@ -86,14 +104,27 @@ impl Host {
             limiter,
             may_change_state: false,
             streams,
+            log,
+            metrics: Changes::default(),
+            peers,
             wasi: wasi.build(),
             table,
         })
     }
 
-    fn metric(&self, name: String, change: impl FnOnce(&mut f64)) {
-        if let Err(why) = self.environment.metrics.update(name, change) {
-            self.environment.log.write(Level::Warn, why);
+    pub fn resolver(&mut self) -> Resolver<'_> {
+        let wasi = WasiSocketsCtxView { ctx: self.wasi.sockets(), table: &mut self.table };
+        Resolver { peers: &mut self.peers, wasi }
+    }
+
+    fn metric(&mut self, name: String, change: impl FnOnce(&mut Change)) {
+        self.metrics.of(name).map_or_else(|why| self.log.write(Level::Warn, why), change);
+    }
+
+    /// Lets what has been counted so far take effect.
+    pub fn keep_metrics(&mut self) {
+        if let Err(why) = self.environment.metrics.apply(std::mem::take(&mut self.metrics)) {
+            self.log.write(Level::Warn, why);
         }
     }
 }
@@ -118,15 +149,15 @@ impl host::Host for Host {
             host::Level::Warn => Level::Warn,
             host::Level::Error => Level::Error,
         };
-        self.environment.log.write(level, &message);
+        self.log.write(level, &message);
     }
 
     fn count(&mut self, name: String, amount: u64) {
-        self.metric(name, |total| *total += amount as f64);
+        self.metric(name, |change| change.add += amount as f64);
     }
 
     fn gauge(&mut self, name: String, value: f64) {
-        self.metric(name, |current| *current = value);
+        self.metric(name, |change| *change = Change { set: Some(value), add: 0.0 });
     }
 }
 

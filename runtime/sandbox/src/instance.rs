@@ -6,8 +6,9 @@ use crate::clock::Stopwatch;
 use crate::host::{Host, MOST_HANDLES};
 use crate::{Environment, Module, Outcome};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use wasmtime::component::ResourceTableError;
 use wasmtime::{Store, Trap, UpdateDeadline, WasmBacktrace};
+use wasmtime_wasi::I32Exit;
 use weir_event::{Batch, Label, text};
 
 /// Why an instance could not be started.
@@ -23,7 +24,7 @@ pub enum StartError {
 pub struct Instance {
     pub module: Arc<Module>,
     pub traits: Traits,
-    /// Whether it has handled no events yet.
+    /// Whether it has had no call since `configure`.
     pub is_fresh: bool,
     guest: Guest,
     runner: Runner,
@@ -43,22 +44,23 @@ impl Environment {
 }
 
 impl Runner {
-    fn new(module: &Module, environment: &Arc<Environment>) -> wasmtime::Result<Runner> {
-        let mut store = Store::new(module.pre.engine(), Host::new(environment)?);
+    fn new(
+        module: &Module,
+        environment: &Arc<Environment>,
+        muted: bool,
+    ) -> wasmtime::Result<Runner> {
+        let mut store = Store::new(module.pre.engine(), Host::new(environment, muted)?);
         store.limiter(|host| &mut host.limiter);
         store.set_hostcall_fuel(environment.largest_output());
         store.set_max_component_handles(MOST_HANDLES);
-        let gave_way = Arc::new(AtomicBool::new(false));
-        let flag = gave_way.clone();
+        let (timeout, total) = (environment.settings.timeout, environment.cpu_nanos.clone());
+        let stopwatch = Stopwatch::new(module.ticker.clone(), timeout, total);
+        let wakeup = stopwatch.wakeup.clone();
         store.epoch_deadline_callback(move |_| {
-            flag.store(true, Ordering::Relaxed);
+            wakeup.give_way();
             Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
         });
-        let (timeout, total) = (environment.settings.timeout, environment.cpu_nanos.clone());
-        Ok(Runner {
-            store,
-            stopwatch: Stopwatch { ticker: module.ticker.clone(), timeout, gave_way, total },
-        })
+        Ok(Runner { store, stopwatch })
     }
 
     /// Runs guest code within its time. A failure is logged, and returned in one line.
@@ -77,11 +79,8 @@ impl Runner {
                 (format!("it took longer than its timeout of {:?}", self.stopwatch.timeout), None)
             }
         };
-        host.environment.log.failure(&format!(
-            "{}\n{}",
-            text::printable(&reason),
-            backtrace.unwrap_or_default()
-        ));
+        let reason = text::printable(&reason).into_owned();
+        host.environment.log.failure(&format!("{reason}\n{}", backtrace.unwrap_or_default()));
         Err(reason)
     }
 }
@@ -89,11 +88,20 @@ impl Runner {
 /// A trap alone says little. What the language's runtime printed just before it says why.
 fn describe(error: &wasmtime::Error, stderr: &[u8]) -> String {
     let cause = error.root_cause().to_string();
-    if cause.contains("hostcall") {
+    // wasmtime gives some errors no type that can be named.
+    let cause = if error.is::<I32Exit>() {
+        "it called exit".into()
+    } else if error.is::<Trap>() {
+        cause
+    } else if matches!(error.downcast_ref(), Some(ResourceTableError::Full))
+        || cause.contains("store handle limit exceeded")
+    {
+        return format!("it holds more than {MOST_HANDLES} files, sockets and other handles");
+    } else if cause.contains("fuel allocated for hostcalls") {
         return "it handed over more data than a quarter of its memory".into();
-    } else if !error.is::<Trap>() {
+    } else {
         return text::shortened(&cause, 500).into_owned();
-    }
+    };
     let stderr = String::from_utf8_lossy(stderr);
     let last_words = stderr.rfind("panicked at").map_or(&*stderr, |at| &stderr[at..]);
     let lines =
@@ -127,8 +135,26 @@ impl Instance {
         module: &Arc<Module>,
         environment: &Arc<Environment>,
     ) -> Result<Instance, StartError> {
-        let mut runner = Runner::new(module, environment)
-            .map_err(|error| StartError::Failed(error.to_string()))?;
+        let mut instance = Instance::new(module, environment, false).await?;
+        instance.keep_metrics();
+        Ok(instance)
+    }
+
+    /// The same, for an instance that must leave no trace unless it fails.
+    pub async fn start_muted(
+        module: &Arc<Module>,
+        environment: &Arc<Environment>,
+    ) -> Result<Instance, StartError> {
+        Instance::new(module, environment, true).await
+    }
+
+    async fn new(
+        module: &Arc<Module>,
+        environment: &Arc<Environment>,
+        muted: bool,
+    ) -> Result<Instance, StartError> {
+        let mut runner = Runner::new(module, environment, muted)
+            .map_err(|error| StartError::Failed(format!("{error:#}")))?;
         let started = runner.call(async |store| {
             let guest =
                 module.pre.instantiate_async(&mut *store).await?.weir_plugin_filtering().clone();
@@ -164,6 +190,7 @@ impl Instance {
 
     /// Calls `tick`. Its events get this label, with their own tags.
     pub async fn tick(&mut self, last: bool, label: &Label) -> Result<Outcome, String> {
+        self.is_fresh = false;
         let batches =
             self.runner.call(async |store| self.guest.call_tick(store, last).await).await?;
         let environment = self.environment();
@@ -173,6 +200,10 @@ impl Instance {
             environment.limits,
             environment.largest_output(),
         ))
+    }
+
+    pub fn keep_metrics(&mut self) {
+        self.runner.store.data_mut().keep_metrics();
     }
 
     pub async fn shut_down(mut self) {
@@ -185,7 +216,8 @@ impl Instance {
     }
 
     fn checked(&self, outcome: Result<Outcome, String>) -> Result<Outcome, String> {
-        let outcome = outcome.map_err(|why| format!("its reply is not valid: {why}"));
+        let outcome =
+            outcome.map_err(|why| format!("its reply is not valid: {}", text::printable(&why)));
         outcome.inspect_err(|reason| self.environment().log.failure(reason))
     }
 }

@@ -14,6 +14,7 @@ mod instance;
 mod log;
 mod memory;
 mod metrics;
+mod network;
 mod node_info;
 mod reply;
 mod state;

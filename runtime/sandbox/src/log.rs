@@ -75,6 +75,7 @@ impl ModuleLog {
 
     /// Adds what the module wrote, a line at a time.
     pub(crate) fn write(&self, level: Level, message: &str) {
+        let message = &message[..message.floor_char_boundary(BURST as usize * LONGEST_LINE)];
         let mut inner = self.inner.lock();
         for line in message.lines().filter(|line| !line.is_empty()).take(BURST as usize) {
             if let Some(refused) = inner.guest.pass(1) {

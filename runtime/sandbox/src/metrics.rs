@@ -8,13 +8,27 @@ const MOST_NAMES: usize = 100;
 #[derive(Default)]
 pub struct Metrics(Mutex<BTreeMap<String, f64>>);
 
-impl Metrics {
-    /// Changes a metric, unless its name is not valid or is one too many.
-    pub(crate) fn update(
-        &self,
-        name: String,
-        change: impl FnOnce(&mut f64),
-    ) -> Result<(), &'static str> {
+/// What a call does to one metric.
+#[derive(Default)]
+pub(crate) struct Change {
+    pub set: Option<f64>,
+    pub add: f64,
+}
+
+/// The changes of a call. They wait for it to succeed, since its events are otherwise run again.
+#[derive(Default)]
+pub(crate) struct Changes(BTreeMap<String, Change>);
+
+fn entry<T: Default>(map: &mut BTreeMap<String, T>, name: String) -> Result<&mut T, &'static str> {
+    if map.len() == MOST_NAMES && !map.contains_key(&name) {
+        return Err("a metric is ignored, since the module has 100 already");
+    }
+    Ok(map.entry(name).or_default())
+}
+
+impl Changes {
+    /// The change to a metric, unless its name is not valid or is one too many.
+    pub fn of(&mut self, name: String) -> Result<&mut Change, &'static str> {
         let allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
         if name.len() > 64
             || !name.starts_with(|c: char| !c.is_ascii_digit())
@@ -24,12 +38,21 @@ impl Metrics {
                 "a metric is ignored, since its name is not up to 64 letters, digits and `_`",
             );
         }
-        let mut values = self.0.lock();
-        if values.len() == MOST_NAMES && !values.contains_key(&name) {
-            return Err("a metric is ignored, since the module has 100 already");
+        entry(&mut self.0, name)
+    }
+}
+
+impl Metrics {
+    /// Makes the changes that there is room for.
+    pub(crate) fn apply(&self, changes: Changes) -> Result<(), &'static str> {
+        let mut result = Ok(());
+        for (name, Change { set, add }) in changes.0 {
+            match entry(&mut self.0.lock(), name) {
+                Ok(value) => *value = set.unwrap_or(*value) + add,
+                Err(why) => result = Err(why),
+            }
         }
-        change(values.entry(name).or_default());
-        Ok(())
+        result
     }
 
     pub fn values(&self) -> BTreeMap<String, f64> {

@@ -37,6 +37,9 @@ fn forge(index: u32, batch: Batch, reply: &mut Reply) {
         "no-event" => reply.rejected.push(refusal(1 << 20, "")),
         "twice" => reply.failed.extend([refusal(0, ""), refusal(0, "")]),
         "long-reason" => reply.rejected.push(refusal(0, &"r".repeat(1 << 20))),
+        "not-finite" => pass(passed(entry(
+            b"\x83\xa1a\xcb\x7f\xf8\0\0\0\0\0\0\xa1b\xca\x7f\xc0\0\0\xa1c\xcb\xff\xf0\0\0\0\0\0\0",
+        ))),
         _ => pass(passed(batch.entries)),
     }
 }

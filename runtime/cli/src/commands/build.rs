@@ -24,8 +24,10 @@ impl Build {
         );
         let built = cargo(&self.path)?;
         let output = self.output.unwrap_or_else(|| built.file_name().unwrap_or_default().into());
-        let size = std::fs::copy(&built, &output)
+        let module = std::fs::read(&built)?;
+        std::fs::write(&output, &module)
             .with_context(|| format!("cannot write {}", output.display()))?;
+        let size = module.len() as u64;
         print::line(format_args!("built {} ({})", output.display(), print::size(size)))
     }
 }
@@ -67,13 +69,16 @@ fn cargo(folder: &Path) -> Result<PathBuf> {
     let messages = serde_json::Deserializer::from_slice(&built.stdout)
         .into_iter::<serde_json::Value>()
         .flatten();
-    let libraries = messages.filter(|message| {
-        message["target"]["crate_types"]
-            .as_array()
-            .is_some_and(|types| types.contains(&"cdylib".into()))
+    // A workspace's other members, and dependencies, may be modules too.
+    let manifest = folder.join("Cargo.toml").canonicalize()?;
+    let own = messages.filter(|message| {
+        let path = Path::new(message["manifest_path"].as_str().unwrap_or_default());
+        let types = message["target"]["crate_types"].as_array();
+        types.is_some_and(|types| types.contains(&"cdylib".into()))
+            && path.canonicalize().is_ok_and(|path| path == manifest)
     });
     let files =
-        libraries.flat_map(|message| message["filenames"].as_array().cloned().unwrap_or_default());
+        own.flat_map(|message| message["filenames"].as_array().cloned().unwrap_or_default());
     match files
         .filter_map(|file| file.as_str().filter(|file| file.ends_with(".wasm")).map(PathBuf::from))
         .last()

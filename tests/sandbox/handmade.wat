@@ -1,0 +1,46 @@
+;; The least that is a filter. It drops every event. Tests put code in place of the words in capitals.
+(component
+  (core module $m
+    (memory (export "memory") 1)
+    (table $table 1 funcref)
+    (;ITEMS;)
+    (func $start (;START;))
+    (start $start)
+    (func (export "realloc") (param i32 i32 i32 i32) (result i32) (i32.const 1024))
+    (func (export "configure") (param i32 i32) (result i32) (i32.const 0))
+    (func (export "process") (param i32 i32) (result i32) (;PROCESS;) (i32.const 0))
+    (func (export "tick") (param i32) (result i32) (i32.const 0))
+    (func (export "shutdown")))
+  (core instance $i (instantiate $m))
+  (;MORE;)
+  (alias core export $i "memory" (core memory $memory))
+  (alias core export $i "realloc" (core func $realloc))
+
+  (type $batch (record (field "tag" string) (field "entries" (list u8))))
+  (type $refusal (record (field "batch" u32) (field "event" u32) (field "reason" string)))
+  (type $error (record (field "key" (list string)) (field "message" string)))
+  (type $traits (record (field "stateless" bool) (field "tick-milliseconds" (option u32))))
+  (type $passed (record (field "batch" u32) (field "tag" (option string)) (field "entries" (list u8))))
+  (type $reply (record
+    (field "passed" (list $passed)) (field "rejected" (list $refusal)) (field "failed" (list $refusal))))
+
+  (func $configure (param "config" (list u8)) (result (result $traits (error $error)))
+    (canon lift (core func $i "configure") (memory $memory) (realloc $realloc)))
+  (func $process (param "batches" (list $batch)) (result $reply)
+    (canon lift (core func $i "process") (memory $memory) (realloc $realloc)))
+  (func $tick (param "last" bool) (result (list $batch))
+    (canon lift (core func $i "tick") (memory $memory)))
+  (func $shutdown (canon lift (core func $i "shutdown")))
+
+  (instance $filtering
+    (export "batch" (type $batch))
+    (export "refusal" (type $refusal))
+    (export "config-error" (type $error))
+    (export "traits" (type $traits))
+    (export "passed" (type $passed))
+    (export "reply" (type $reply))
+    (export "configure" (func $configure))
+    (export "process" (func $process))
+    (export "tick" (func $tick))
+    (export "shutdown" (func $shutdown)))
+  (export "weir:plugin/filtering@1.0.0" (instance $filtering)))

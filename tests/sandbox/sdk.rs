@@ -1,0 +1,135 @@
+//! The Rust SDK and `weir build`.
+
+use crate::{add_guests, assert_reasons, feed, pipeline};
+use weir_test_support::{Ran, Scratch, Value, json, root, weir};
+
+fn kit(options: &str) -> Scratch {
+    let scratch = Scratch::new(&format!(
+        r#"source tail {{ path "in.jsonl"; format json; tag "t" }}
+        filter "./kit.wasm" id=f {{ {options} }}
+        match "t" {{ output file {{ path "out.jsonl" }} }}
+        match "**" {{ output file {{ path "other.jsonl"; tag-key tag }} }}"#
+    ));
+    add_guests(&scratch);
+    scratch
+}
+
+#[test]
+fn a_filter_edits_splits_retags_drops_and_rejects() {
+    let odd =
+        r#""big":18446744073709551615,"low":-9223372036854775808,"f":5.0,"m":{"é":[null,{}]}"#;
+    let double = format!(r#"{{"n":2,"do":"double",{odd}}}"#);
+    let doubled = format!(r#"{{"n":4,{odd}}}"#);
+    let cases: &[(&str, &[&str])] = &[
+        (&double, &[&doubled]),
+        (r#"{"do":"drop"}"#, &[]),
+        (r#"{"do":"nest","a":{"z":1}}"#, &[r#"{"a":{"z":1,"b":{"c":true}}}"#]),
+        (r#"{"do":"split","words":"a b"}"#, &[r#"{"word":"a"}"#, r#"{"word":"b"}"#]),
+        (r#"{"do":"retag","to":"new"}"#, &[]),
+        (r#"{"do":"replace","item":"x","prices":[1,2],"y":1}"#, &[r#"{"item":"x","total":3}"#]),
+        (r#"{"do":"merge","item":"x","prices":[4]}"#, &[r#"{"item":"x","prices":[4],"total":4}"#]),
+        (r#"{"do":"reject"}"#, &[]),
+        (r#"{"do":"double","n":"2"}"#, &[]),
+        (r#"{"do":"nest","a":1}"#, &[]),
+        (r#"{"do":"merge","item":"x","prices":[1,"2"]}"#, &[]),
+        (r#"{"do":"retag","to":"a\nb"}"#, &[]),
+        ("{}", &["{}"]),
+    ];
+    let scratch = kit("");
+    scratch
+        .write("in.jsonl", cases.iter().map(|(line, _)| format!("{line}\n")).collect::<String>());
+    scratch.once().exits(3);
+    assert_eq!(
+        scratch.lines("out.jsonl"),
+        cases.iter().flat_map(|case| case.1.to_vec()).collect::<Vec<_>>()
+    );
+    assert_eq!(scratch.records("other.jsonl"), [json!({"to": "new", "tag": "new"})]);
+    assert_reasons(
+        &scratch,
+        &["not wanted", "`n` is text, not an integer", "not a map", "`prices.1`", "tag"],
+    );
+    let letter = &scratch.dead_letters()[0];
+    assert_eq!(
+        (&letter["kind"], &letter["record"]),
+        (&json!("rejected"), &json!({"do": "reject"}))
+    );
+}
+
+#[test]
+fn a_filter_sets_the_time() {
+    let scratch = kit("");
+    scratch.write("weir.kdl", scratch.read("weir.kdl").replace(r#""out.jsonl""#, r#""%t.jsonl""#));
+    feed(&scratch, [json!({"do": "retime"})]);
+    scratch.once().exits(0);
+    assert_eq!(scratch.read("1700000000250.jsonl"), "{}\n");
+}
+
+fn count(then: &str) -> Value {
+    json!({"do": "count", "then": then})
+}
+
+fn counts(records: Vec<Value>) -> Vec<u64> {
+    records.iter().map(|record| record["count"].as_u64().unwrap()).collect()
+}
+
+#[test]
+fn state_and_counters_forget_failed_events_and_state_survives_restarts() {
+    let scratch = kit("");
+    feed(&scratch, [count("")]);
+    let node = scratch.start();
+    scratch.await_lines("out.jsonl", 1);
+    feed(&scratch, ["", "panic", "", "fail", ""].map(count));
+    assert_eq!(counts(scratch.await_records("out.jsonl", 4)), [1, 2, 3, 4]);
+    assert_eq!(node.stage("f")["module"]["metrics"], json!({"counted": 4.0, "latest": 4.0}));
+    node.stop();
+    feed(&scratch, [count("")]);
+    scratch.once().exits(0);
+    assert_eq!(counts(scratch.records("out.jsonl")), [1, 2, 3, 4, 5]);
+}
+
+#[test]
+fn state_is_committed_with_its_events_across_kills() {
+    let scratch = kit("");
+    for round in 1..=5 {
+        let node = scratch.start();
+        feed(&scratch, vec![count(""); 20_000]);
+        scratch.await_lines("out.jsonl", (round - 1) * 20_000 + 1);
+        node.kill();
+    }
+    scratch.once().exits(0);
+    assert!(counts(scratch.records("out.jsonl")).into_iter().eq(1..=100_000));
+}
+
+#[test]
+fn a_tick_emits_as_time_passes_and_at_the_end_of_the_input() {
+    let scratch = kit(r#"report "50ms""#);
+    feed(&scratch, [count("")]);
+    let node = scratch.start();
+    assert_eq!(scratch.await_records("other.jsonl", 1), [json!({"so_far": 1, "tag": "report"})]);
+    node.stop();
+
+    let scratch = kit(r#"report "1h""#);
+    feed(&scratch, ["", ""].map(count));
+    scratch.once().exits(0);
+    assert_eq!(scratch.records("other.jsonl"), [json!({"so_far": 2, "tag": "report"})]);
+}
+
+#[test]
+fn build_makes_a_module_that_runs() {
+    let scratch = pipeline(r#"filter "./redact.wasm""#);
+    let build = |folder: &str| {
+        let mut command = scratch.command(&["build", "-o", "redact.wasm"]);
+        let target = weir().parent().unwrap().with_file_name("guests");
+        Ran::of(command.arg(root().join(folder)).env("CARGO_TARGET_DIR", target))
+    };
+    build("wit").fails("no Cargo.toml");
+    build("guest-sdk/rust/record").fails("cdylib");
+    assert!(build("filters/examples/redact-rust").exits(0).starts_with("built redact.wasm"));
+    feed(
+        &scratch,
+        [json!({"path": "/healthz"}), json!({"remote_addr": "10.1.2.3", "status": 404})],
+    );
+    scratch.once().exits(0);
+    let redacted = json!({"remote_addr": "10.1.2.0", "status": 404, "status_class": "4xx"});
+    assert_eq!(scratch.records("out.jsonl"), [redacted]);
+}
