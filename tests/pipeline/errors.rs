@@ -105,6 +105,7 @@ match a !{¶OUT¶ ¦ `}`
 match a { OUT }¶!} ¦ `}`
 filter regex-filter {¶drop !"^\d+$" } ¦ #"
 !# a comment ¦ //
+!␛[32mdata-dir a ¦ colour codes
 source tail {¶path !/var/log/a.log¶} ¦ quotes
 dead-letters {¶max-size !64MiB¶} ¦ quotes
 source syslog {¶listen !127.0.0.1:5140¶} ¦ quotes
@@ -122,7 +123,7 @@ fn check_table(table: &str) {
     for row in table.trim().lines() {
         let mut cells = row.split(" ¦ ");
         let marked = format!("// 1\n{}\n", cells.next().unwrap()).replace('¶', "\n");
-        let marked = marked.replace("OUT", "output discard");
+        let marked = marked.replace("OUT", "output discard").replace('␛', "\u{1b}");
         let before = marked.split_once('!').unwrap().0;
         let (line, column) =
             (before.split('\n').count(), before.rsplit('\n').next().unwrap().len() + 1);
@@ -160,6 +161,11 @@ fn a_graph_that_cannot_work_shows_the_node_at_fault() {
 #[test]
 fn a_slip_in_the_syntax_shows_its_line_and_how_to_write_it() {
     check_table(SYNTAX);
+}
+
+#[test]
+fn an_empty_file_is_an_error() {
+    Scratch::new("// nothing\n").once().fails("weir.kdl configures nothing");
 }
 
 #[test]

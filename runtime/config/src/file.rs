@@ -9,7 +9,13 @@ use std::sync::Arc;
 
 /// Reads a file as a node whose children are the file's nodes.
 pub fn load(path: &Path) -> Result<Node> {
-    read(path, None, &mut Vec::new())
+    let root = read(path, None, &mut Vec::new())?;
+    // A failed copy or template leaves such a file, and a node that ran on it would look healthy.
+    if root.members().next().is_none() {
+        let error = Error::new(format!("{} configures nothing", path.display()));
+        return Err(error.help("write a `source` and a `match` block"));
+    }
+    Ok(root)
 }
 
 /// `open` holds the files whose `include`s have led here, the last of them at `from`.
@@ -70,6 +76,8 @@ fn advice(text: &str) -> &'static str {
         "in KDL v2, write #true, #false and #null"
     } else if starts(&["\"", "r\"", "r#", "#\""]) {
         "text ends with a quote on its line, and no comma follows it; write text with backslashes as #\"\\d+\"#"
+    } else if starts(&["\u{1b}"]) {
+        "the file has a terminal's colour codes: save it as plain text"
     } else if starts(&["#"]) {
         "a comment starts with //"
     } else if starts(&["}"]) {

@@ -8,8 +8,8 @@ use crate::net::{self, Tls};
 use crate::{Context, Listener, Source};
 use anyhow::Context as _;
 use std::net::SocketAddr;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 use weir_config::{Options, Size};
 use weir_event::format::{self, Format, Frame, Parser};
 use weir_event::time::TimeReader;
@@ -64,7 +64,8 @@ pub fn read(options: &mut Options, limits: Limits) -> weir_config::Result<Source
 impl Listener for Syslog {
     fn start(self: Arc<Self>, context: Context, intake: Queue) -> anyhow::Result<SocketAddr> {
         let tasks = context.tasks.clone();
-        let server = Arc::new(Server { settings: self, context, intake });
+        let server =
+            Arc::new(Server { settings: self, context, intake, warned_of_handshake: None.into() });
         let address = server.settings.address;
         if server.settings.is_udp {
             let socket =
@@ -85,6 +86,7 @@ struct Server {
     settings: Arc<Syslog>,
     context: Context,
     intake: Queue,
+    warned_of_handshake: Mutex<Option<Instant>>,
 }
 
 /// Who sent some frames.

@@ -94,13 +94,15 @@ async fn receive(
     let (settings, stage) = (&server.settings, &server.context.stage);
     let (stream, name) = match net::open(settings.tls.as_ref(), stream).await {
         Ok(opened) => opened,
-        Err(error) if stage.note("failed_handshakes", 1) => {
-            return tracing::warn!(
-                "{}: the TLS handshake with {address} failed: {error}",
-                stage.id
-            );
+        Err(error) => {
+            stage.note("failed_handshakes", 1);
+            let mut warned = server.warned_of_handshake.lock().unwrap();
+            if warned.is_none_or(|warned| warned.elapsed() >= Duration::from_secs(60)) {
+                *warned = Some(std::time::Instant::now());
+                tracing::warn!("{}: the TLS handshake with {address} failed: {error}", stage.id);
+            }
+            return;
         }
-        Err(_) => return,
     };
     let (mut sender, mut collector) = (server.sender(address, name), server.collector());
     let mut framer = Framer::new(settings.max_frame_size);
