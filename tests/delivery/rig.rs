@@ -3,7 +3,7 @@
 //! `WEIR_FAULTS` is the number of faults in each test, and `WEIR_SEED` chooses them.
 
 use crate::disk::Disk;
-use crate::{content, files, setting};
+use crate::{block, content, files, setting, unblock};
 use fastrand::Rng;
 use rustix::process::{Pid, Signal, kill_process};
 use std::fs;
@@ -154,12 +154,6 @@ impl Rig {
         alarm.map_or(Ok(()), |alarm| Err(alarm.into()))
     }
 
-    /// Puts a link to nowhere where the second output's folder belongs, or takes it away.
-    fn block_second_output(&self, is_blocked: bool) {
-        let path = self.scratch.path("disk/b");
-        if is_blocked { symlink("nowhere", path) } else { fs::remove_file(path) }.unwrap();
-    }
-
     /// A file that is rotated before weir has ever seen it is not weir's to read.
     fn meet_the_logs(&mut self, count: usize) {
         self.add(count);
@@ -173,13 +167,13 @@ impl Rig {
         let (seed, faults) = (setting("WEIR_SEED", 1), setting("WEIR_FAULTS", 12));
         let mut rng = Rng::with_seed(seed);
         if backlog {
-            self.block_second_output(true);
+            block(&self.scratch, "disk/b");
         }
         self.meet_the_logs(10);
         self.add(if backlog { 20_000 } else { 1 });
         for fault in 0..faults {
             if backlog && fault == faults / 2 {
-                self.block_second_output(false);
+                unblock(&self.scratch, "disk/b");
             }
             self.crash(&mut rng);
             // After a kill alone, what is not synced stays at risk for the next cut.
@@ -220,10 +214,10 @@ fn power_cuts_harm_neither_a_backlog_nor_rolled_files() {
 fn the_rig_fails_when_any_kind_of_sync_is_taken_out() {
     let cut_without = |skipped| {
         let mut rig = Rig::new(PLAIN).on_disk(skipped);
-        rig.block_second_output(true);
+        block(&rig.scratch, "disk/b");
         rig.meet_the_logs(100);
         rig.disk.as_ref().unwrap().cut_power(None);
-        rig.block_second_output(false);
+        unblock(&rig.scratch, "disk/b");
         rig.verdict()
     };
     assert_eq!(cut_without(None), Ok(()));

@@ -148,7 +148,7 @@ impl Node {
         if once {
             self.start_sources(true)?;
             return tokio::select! {
-                () = self.finish() => self.graph.members.iter().try_for_each(|member| match member.stage.problem() {
+                () = self.finish() => self.graph.members.iter().try_for_each(|member| match unfinished(member) {
                     Some(problem) => bail!("{}: {problem}", member.stage.id),
                     None => Ok(()),
                 }),
@@ -324,6 +324,11 @@ impl Node {
         };
         std::iter::successors(Some(member), next).any(|member| member.problem().is_some())
     }
+}
+
+/// What went wrong with a member in a run that has otherwise come to its end.
+fn unfinished(member: &Member) -> Option<String> {
+    member.stage.problem().or_else(|| member.filter()?.filter.failed_tick())
 }
 
 fn queue_of(member: &Member) -> &Queue {

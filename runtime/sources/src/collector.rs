@@ -18,7 +18,12 @@ const KEPT_START: usize = 1024;
 pub fn tag_option(options: &mut Options, default: &str) -> weir_config::Result<String> {
     let check = |text: &str| {
         text.parse::<Tag>()?;
-        text.parse::<Template>().map(|_| text.to_owned())
+        match text.parse::<Template>()?.uses_tag() {
+            true => {
+                Err("a source's events have no tag yet, so `%{@tag}` means nothing here".into())
+            }
+            false => Ok::<_, String>(text.to_owned()),
+        }
     };
     Ok(options.parse("tag", check)?.unwrap_or_else(|| default.to_owned()))
 }

@@ -1,7 +1,7 @@
 //! The thread that makes groups of steps durable.
 
 use crate::journal::Journal;
-use crate::state::{Group, Pending, State};
+use crate::state::{Group, Op, Pending, State};
 use crate::store::{RETRY, Shared};
 use parking_lot::MutexGuard;
 use std::io;
@@ -21,11 +21,14 @@ pub struct Committer {
     last_start: Instant,
     /// After a failure, only steps that may overtake are tried before this.
     retry_at: Option<Instant>,
+    /// The operations that created queues in the latest commit. The next one repeats them, so that
+    /// damage to one commit cannot cost a whole queue.
+    created: Group,
 }
 
 impl Committer {
     pub fn new(journal: Journal) -> Committer {
-        Committer { journal, last_start: Instant::now(), retry_at: None }
+        Committer { journal, last_start: Instant::now(), retry_at: None, created: Group::default() }
     }
 
     /// Commits until the store closes.
@@ -49,10 +52,7 @@ impl Committer {
                 None => shared.wake_committer.wait(&mut state),
                 Some(due) if due > now => _ = shared.wake_committer.wait_until(&mut state, due),
                 Some(_) if blocked_until.is_some() => {
-                    let (overtaking, rest) =
-                        state.pending.drain(..).partition(|step| step.may_overtake);
-                    state.pending = rest;
-                    if self.commit(shared, &mut state, overtaking.into()).is_err() {
+                    if self.commit_overtaking(shared, &mut state).is_err() {
                         MutexGuard::unlocked(&mut state, || std::thread::sleep(RETRY));
                     } else if state.pending.is_empty() {
                         self.retry_at = None;
@@ -68,14 +68,23 @@ impl Committer {
         }
     }
 
-    /// Commits all that is left, once the store is closing.
+    /// Commits all that is left, once the store is closing. On a full disk, steps with batches
+    /// are left out: their input has not been acknowledged, so the next start makes them again.
     pub fn finish(&mut self, shared: &Shared) -> io::Result<()> {
         let mut state = shared.state.lock();
         persist_intakes(&mut state, Instant::now() + INTAKE_DELAY);
         while !state.pending.is_empty() {
-            self.commit_oldest(shared, &mut state)?;
+            if self.commit_oldest(shared, &mut state).is_err() {
+                return self.commit_overtaking(shared, &mut state);
+            }
         }
         Ok(())
+    }
+
+    fn commit_overtaking(&mut self, shared: &Shared, state: &mut Guard) -> io::Result<()> {
+        let (overtaking, rest) = state.pending.drain(..).partition(|step| step.may_overtake);
+        state.pending = rest;
+        self.commit(shared, state, overtaking.into())
     }
 
     fn commit_oldest(&mut self, shared: &Shared, state: &mut Guard) -> io::Result<()> {
@@ -88,13 +97,14 @@ impl Committer {
             size <= LARGEST_GROUP
         });
         let count = fitting.count().max(1);
-        let steps = state.pending.drain(..count).collect();
-        self.commit(shared, state, steps).inspect_err(|_| {
+        loop {
+            let steps = state.pending.drain(..count).collect();
+            let result = self.commit(shared, state, steps);
             // The other file may have room where the disk has none.
-            if self.journal.has_commits() {
-                let _ = self.checkpoint(state);
+            if result.is_ok() || !self.journal.may_gain_room() || self.checkpoint(state).is_err() {
+                return result;
             }
-        })
+        }
     }
 
     pub fn checkpoint(&mut self, state: &mut Guard) -> io::Result<()> {
@@ -110,14 +120,20 @@ impl Committer {
         steps: Vec<Pending>,
     ) -> io::Result<()> {
         self.last_start = Instant::now();
-        let written = MutexGuard::unlocked(state, || {
-            let groups: Vec<&Group> = steps.iter().map(|step| &step.group).collect();
-            if groups.iter().all(|group| group.ops.is_empty()) {
-                Ok(())
-            } else {
-                self.journal.commit(&groups)
+        let groups = || steps.iter().map(|step| &step.group);
+        let mut written = Ok(());
+        if groups().any(|group| !group.ops.is_empty()) {
+            let exists =
+                |op: &Op| matches!(op, Op::Queue { queue, .. } if state.queues.contains_key(queue));
+            self.created.ops.retain(exists);
+            let all: Vec<&Group> = [&self.created].into_iter().chain(groups()).collect();
+            written = MutexGuard::unlocked(state, || self.journal.commit(&all));
+            if written.is_ok() {
+                let ops = groups().flat_map(|group| &group.ops);
+                self.created.ops =
+                    ops.filter(|op| matches!(op, Op::Queue { .. })).cloned().collect();
             }
-        });
+        }
         if written.is_err() {
             steps.into_iter().rev().for_each(|step| state.pending.push_front(step));
             return written;

@@ -104,7 +104,12 @@ pub fn sync_folder(path: &Path) -> io::Result<()> {
 pub fn create_folder(path: &Path, mode: u32) -> io::Result<()> {
     let Some(parent) = path.parent().filter(|_| !path.is_dir()) else { return Ok(()) };
     create_folder(parent, 0o777)?;
-    DirBuilder::new().recursive(true).mode(mode).create(path)?;
+    DirBuilder::new().recursive(true).mode(mode).create(path).map_err(|error| {
+        match error.kind() {
+            io::ErrorKind::AlreadyExists => io::ErrorKind::NotADirectory.into(),
+            _ => error,
+        }
+    })?;
     sync_folder(parent)
 }
 

@@ -92,9 +92,11 @@ impl Journal {
         self.position.offset > TURN + 3 * self.checkpoint_len
     }
 
-    /// Whether a checkpoint would free any room.
-    pub fn has_commits(&self) -> bool {
-        self.position.offset > self.checkpoint_len
+    /// Whether a checkpoint would leave commits behind, or lead to the larger file. After two in a
+    /// row, it would not.
+    pub fn may_gain_room(&self) -> bool {
+        let Position { file, offset, .. } = self.position;
+        offset > self.checkpoint_len || self.allocated[1 - file] > self.allocated[file]
     }
 
     pub fn commit(&mut self, steps: &[&Group]) -> io::Result<()> {

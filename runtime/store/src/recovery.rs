@@ -30,9 +30,9 @@ pub fn recover(folder: &Folder) -> Result<(State, Journal), Error> {
     let failed = |cause| Error::Io { folder: folder.path.clone(), cause };
     let files = journal::open_files(folder).map_err(failed)?;
     let mut state = State::default();
-    let position = match replay(&files, folder, &mut state).map_err(failed)? {
-        Some(position) => position,
-        None if folder.is_new => Position::default(),
+    let (position, is_damaged) = match replay(&files, folder, &mut state).map_err(failed)? {
+        Some(end) => end,
+        None if folder.is_new => Default::default(),
         None => {
             return Err(Error::Damaged {
                 folder: folder.path.clone(),
@@ -45,12 +45,17 @@ pub fn recover(folder: &Folder) -> Result<(State, Journal), Error> {
         // Twice, so that either file will do.
         (0..2).try_for_each(|_| journal.checkpoint(&state.checkpoint())).map_err(failed)?;
     }
-    folder.seal().and_then(|()| find_segments(folder, &mut state)).map_err(failed)?;
+    folder.seal().and_then(|()| find_segments(folder, &mut state, is_damaged)).map_err(failed)?;
     Ok((state, journal))
 }
 
 /// Applies the latest whole checkpoint and the commits after it, if there is such a checkpoint.
-fn replay(files: &[File; 2], folder: &Folder, state: &mut State) -> io::Result<Option<Position>> {
+/// Returns where they end, and whether any was damaged.
+fn replay(
+    files: &[File; 2],
+    folder: &Folder,
+    state: &mut State,
+) -> io::Result<Option<(Position, bool)>> {
     let mut groups =
         [find_groups(files, 0, folder.salt)?, find_groups(files, 1, folder.salt)?].concat();
     groups.sort_by_key(|group| group.header.sequence);
@@ -71,7 +76,12 @@ fn replay(files: &[File; 2], folder: &Folder, state: &mut State) -> io::Result<O
         offset: group.offset + group.header.len.next_multiple_of(BLOCK),
         sequence,
     };
-    let mut position = after(&groups[base]);
+    let (mut position, mut is_damaged) = (after(&groups[base]), false);
+    let mut report = |name: String, bytes: &[u8]| {
+        is_damaged = true;
+        let kept = folder.set_aside(&name, bytes);
+        tracing::error!("some batches in the journal are damaged and are left out; {kept}");
+    };
     let mut commits = groups[base..].iter().filter(|group| group.offset != 0).peekable();
     while let Some(group) = commits.next() {
         let bytes = read(files, group)?;
@@ -83,22 +93,15 @@ fn replay(files: &[File; 2], folder: &Folder, state: &mut State) -> io::Result<O
         if group.file == position.file && group.offset > position.offset {
             let mut gap = vec![0; (group.offset - position.offset) as usize];
             files[group.file].read_exact_at(&mut gap, position.offset)?;
-            report(folder, &format!("journal-before-{}", group.header.sequence), &gap);
+            report(format!("journal-before-{}", group.header.sequence), &gap);
         }
         if !content.is_whole {
-            report(folder, &format!("journal-{}", group.header.sequence), &bytes);
+            report(format!("journal-{}", group.header.sequence), &bytes);
         }
         state.apply_all(content.ops, content.batches.into_iter());
         position = after(group);
     }
-    Ok(Some(position))
-}
-
-fn report(folder: &Folder, name: &str, bytes: &[u8]) {
-    tracing::error!(
-        "some batches in the journal are damaged and are left out; {}",
-        folder.set_aside(name, bytes)
-    );
+    Ok(Some((position, is_damaged)))
 }
 
 fn find_groups(files: &[File; 2], file: usize, salt: u32) -> io::Result<Vec<Found>> {
@@ -143,7 +146,7 @@ fn decode(group: &[u8], header: Header) -> Content {
 }
 
 /// Lists each queue's segments, and cuts off what a spill wrote without committing it.
-fn find_segments(folder: &Folder, state: &mut State) -> io::Result<()> {
+fn find_segments(folder: &Folder, state: &mut State, is_damaged: bool) -> io::Result<()> {
     for entry in fs::read_dir(folder.path.join("queues"))? {
         let entry = entry?;
         let Some(id) = entry.file_name().to_str().and_then(|name| name.parse::<u32>().ok()) else {
@@ -151,7 +154,16 @@ fn find_segments(folder: &Folder, state: &mut State) -> io::Result<()> {
         };
         state.next_id = state.next_id.max(id + 1);
         let Some(queue) = state.queues.get_mut(&id) else {
-            state.untidy.insert(id);
+            if is_damaged {
+                // It may not have been removed, but have lost its records.
+                let kept =
+                    folder.path.join(format!("damaged/queue-{id}-{:08x}", fastrand::u32(..)));
+                if fs::rename(entry.path(), &kept).is_ok() {
+                    tracing::error!("the segments of an unknown queue are in {}", kept.display());
+                }
+            } else {
+                state.untidy.insert(id);
+            }
             continue;
         };
         for file in fs::read_dir(entry.path())? {

@@ -43,7 +43,8 @@ struct Rolling {
 pub fn read(options: &mut Options) -> weir_config::Result<Box<dyn Settings>> {
     let (written_path, path) =
         options.required("path")?.parse(|text| match text.parse::<Template>()? {
-            _ if text.is_empty() || text.ends_with('/') => {
+            _ if text.contains('\0') => Err("a path cannot have a NUL character".to_owned()),
+            _ if matches!(text.rsplit('/').next(), Some("" | "." | "..")) => {
                 Err("this path needs a file's name at its end".to_owned())
             }
             template => Ok((text.to_owned(), template)),
@@ -54,13 +55,19 @@ pub fn read(options: &mut Options) -> weir_config::Result<Box<dyn Settings>> {
     })?;
     let mut rolling = options.block("roll", |roll| {
         let size = roll.get("size")?.map(|Size(size)| size);
-        Ok(Rolling {
+        let rolling = Rolling {
             size,
             count: roll.get("count")?,
             age: roll.get("age")?,
             idle: roll.get("idle")?,
             ..Rolling::default()
-        })
+        };
+        match rolling {
+            Rolling { size: None, count: None, age: None, idle: None, .. } => {
+                Err(roll.place().error("`roll` needs a `size`, a `count`, an `age` or `idle`"))
+            }
+            rolling => Ok(rolling),
+        }
     })?;
     let suffix = |text: &str| {
         if text.contains(['/', '\0']) || text.len() > 16 {
@@ -72,8 +79,13 @@ pub fn read(options: &mut Options) -> weir_config::Result<Box<dyn Settings>> {
     if let Some(suffix) = options.parse("in-use-suffix", suffix)? {
         rolling.get_or_insert_default().in_use_suffix = suffix;
     }
-    if options.get("gzip")?.unwrap_or(false) {
-        rolling.get_or_insert_default().gzip = true;
+    match options.get("gzip")? {
+        Some(true) => rolling.get_or_insert_default().gzip = true,
+        None if written_path.ends_with(".gz") => {
+            let error = options.place().error("the path ends in .gz, but the file would be plain");
+            return Err(error.help("add `gzip #true`"));
+        }
+        _ => {}
     }
     // Nothing else would finish the file of a minute, or of a host, that is not coming back.
     if let Some(rolling) = rolling.as_mut().filter(|_| path.literal().is_none()) {

@@ -213,7 +213,6 @@ impl Writer {
             ErrorKind::ResourceBusy
                 | ErrorKind::IsADirectory
                 | ErrorKind::NotADirectory
-                | ErrorKind::AlreadyExists
                 | ErrorKind::InvalidFilename
         );
         if is_collision && self.settings.path.uses_fields() && self.settings.fixed_folder().is_dir()
