@@ -93,6 +93,18 @@ fn a_version_that_fails_on_a_recent_event_needs_force() {
 }
 
 #[test]
+fn a_trial_that_runs_out_of_time_says_so() {
+    let filter = format!(r#"{INITIAL} {{ sandbox {{ timeout "200ms" }} }}"#);
+    let scratch = folder(&pipeline(&filter, ""));
+    let _node = scratch.start();
+    scratch.append("in.log", "spin\n".repeat(100));
+    scratch.await_lines("out.jsonl", 100);
+    let ran = scratch.push("push_picky.wasm --dry-run --force");
+    assert!(ran.stderr.contains("recent events were left untried"), "{ran:?}");
+    ran.exits(0);
+}
+
+#[test]
 fn an_event_that_the_current_version_fails_on_too_is_no_reason() {
     let scratch = folder(&pipeline(r#"initial="push_picky.wasm""#, ""));
     let _node = scratch.start();

@@ -78,10 +78,19 @@ fn a_kill_during_a_push_leaves_the_old_or_the_new_version_whole() {
     let start = Instant::now();
     scratch.push("1.wasm").exits(0);
     let (duration, mut current, mut outcomes) = (start.elapsed(), 0, [0, 0]);
+    let stored = || scratch.path("weir-data/modules").read_dir().unwrap().count();
     for round in 0..=16 {
         let mut push = scratch.background("", &format!("module push edit {}.wasm", 2 - current));
-        match round {
-            16 => _ = push.0.wait(),
+        let mut spin_until = |files: usize| {
+            while stored() != files && push.0.try_wait().unwrap().is_none() {
+                std::thread::yield_now();
+            }
+        };
+        match round % 4 {
+            _ if round == 16 => _ = push.0.wait(),
+            // While the file is being written under another name, and just after its rename.
+            1 => spin_until(3),
+            2 => [3, 2].into_iter().for_each(spin_until),
             _ => std::thread::sleep(duration * round / 12),
         }
         node.kill();
@@ -93,7 +102,7 @@ fn a_kill_during_a_push_leaves_the_old_or_the_new_version_whole() {
         outcomes[usize::from(now != current)] += 1;
         current = now;
         assert_eq!(scratch.pass(&format!("round {round}"))["by"], (current + 1).to_string());
-        assert_eq!(scratch.path("weir-data/modules").read_dir().unwrap().count(), 2);
+        assert_eq!(stored(), 2);
         for digest in &digests {
             assert_eq!(scratch.digest(&format!("weir-data/modules/{digest}.wasm")), *digest);
         }

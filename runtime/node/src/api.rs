@@ -223,6 +223,8 @@ pub struct Pushed {
     pub differing: u64,
     /// The first of those.
     pub differences: Vec<Difference>,
+    /// The recent events that there was no time for.
+    pub untried: u64,
 }
 
 /// What two versions make of one event, a line for each result.

@@ -118,6 +118,12 @@ impl Slot {
             ensure!(bytes.len() as u64 <= entry.max_size, entry.too_large());
             let pushed: Pushed =
                 client.call(&self.route("PUT", ""), &order, bytes.clone().into()).await?;
+            if pushed.untried > 0 {
+                let count = pushed.untried;
+                print::remark(format_args!(
+                    "{prefix}it is slow: {count} recent events were left untried"
+                ));
+            }
             if !order.dry_run {
                 if pushed.tried == 0
                     && !order.force

@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 use weir_event::{Batch, Time, json, text, time};
 use weir_sandbox::{Module, Outcome, StartError, Trial};
 
-/// After this, no further event is tried.
-const TIME: Duration = Duration::from_secs(5);
+/// After this much processor time, or this long in all, no further event is tried.
+const CPU_TIME: Duration = Duration::from_secs(5);
+const TIME: Duration = Duration::from_secs(20);
 const MOST_DIFFERENCES: usize = 20;
 
 impl Slot {
@@ -54,7 +55,12 @@ async fn compare(
     })?;
     let (start, mut regression) = (Instant::now(), None);
     let events: Vec<Batch> = recent.iter().flat_map(Batch::singles).collect();
-    for event in events.iter().take_while(|_| start.elapsed() < TIME) {
+    for (index, event) in events.iter().enumerate() {
+        let used: Duration = current.iter().chain([&*new]).map(Trial::cpu_time).sum();
+        if used > CPU_TIME || start.elapsed() > TIME {
+            pushed.untried += (events.len() - index) as u64;
+            break;
+        }
         tokio::task::yield_now().await;
         pushed.tried += 1;
         let result = new.filter(event).await;
