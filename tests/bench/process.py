@@ -4,7 +4,7 @@ import os
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import TracebackType
 
@@ -20,19 +20,12 @@ def free_port() -> int:
 class Process:
     """Runs a command in a folder, where it may use LISTEN or PORT as its address."""
 
-    def __init__(
-        self,
-        command: Sequence[str | Path],
-        folder: Path,
-        stdout: str = "stdout",
-        variables: Mapping[str, str] | None = None,
-    ) -> None:
+    def __init__(self, command: Sequence[str | Path], folder: Path, stdout: str = "stdout") -> None:
         self.folder, self.port = folder, free_port()
         env = os.environ | {
             "PORT": str(self.port),
             "LISTEN": f"127.0.0.1:{self.port}",
             "HOSTNAME": socket.gethostname(),
-            **(variables or {}),
         }
         self.started = time.perf_counter()
         with (folder / stdout).open("wb") as out, (folder / "stderr").open("wb") as err:

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -23,3 +24,14 @@ def build_weir() -> Path:
 def build_redact(weir: Path, module: Path) -> None:
     command: list[str | Path] = [weir, "build", ROOT / "filters/examples/redact-rust", "-o", module]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+
+
+def build_guests(folder: Path, *names: str) -> None:
+    """Puts examples of tests/guests in the folder, as NAME.wasm."""
+    target = ROOT / "target/guests"
+    command = ["cargo", "build", "--quiet", "--profile=guest", "--target=wasm32-wasip2"]
+    command += [f"--target-dir={target}", "--package=weir-test-guests"]
+    env = os.environ | {"CARGO_ENCODED_RUSTFLAGS": "-Ctarget-feature=+simd128"}
+    subprocess.run(command + [f"--example={name}" for name in names], cwd=ROOT, env=env, check=True)
+    for name in names:
+        shutil.copy(target / f"wasm32-wasip2/guest/examples/{name}.wasm", folder)
