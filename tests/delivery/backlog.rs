@@ -171,8 +171,10 @@ fn a_disk_that_a_backlog_has_filled_is_freed_by_its_outputs_return() {
     if has_run_in_a_namespace() {
         return;
     }
-    for (size, restarts) in [("100m", false), ("100m", true), ("30m", false), ("8m", true)] {
-        let scratch = on_small_disk(r#"output file id=out { path "dead/out.log"; format text; }"#);
+    for (size, restarts) in [("100m", true), ("30m", false), ("8m", false), ("8m", true)] {
+        // This output has no timer, whose checkpoint could get a stalled journal going.
+        let scratch =
+            on_small_disk(r#"output file { path "dead/out"; format text; roll { age "1h"; }; }"#);
         let _disk = SmallDisk::new(&scratch, size);
         let count = size.trim_end_matches('m').parse::<usize>().unwrap() * 12_000;
         block(&scratch, "dead");
@@ -184,9 +186,27 @@ fn a_disk_that_a_backlog_has_filled_is_freed_by_its_outputs_return() {
             node = scratch.start();
         }
         unblock(&scratch, "dead");
-        let size = || scratch.path("dead/out.log").metadata().map_or(0, |file| file.len());
-        until("the backlog to drain", || (size() >= count as u64 * LINE).then_some(()));
+        let file = until("the backlog to drain", || {
+            let file = files(&scratch.path("dead")).pop();
+            file.filter(|file| file.metadata().unwrap().len() >= count as u64 * LINE)
+        });
         node.stop();
-        has_all(&scratch, "dead/out.log", count);
+        has_all(&scratch, file.to_str().unwrap(), count);
     }
+}
+
+#[test]
+fn a_stop_fails_if_a_memory_queue_cannot_be_saved() {
+    if has_run_in_a_namespace() {
+        return;
+    }
+    let scratch = on_small_disk(r#"output file id=out { path "dead/out"; queue memory; }"#);
+    let disk = SmallDisk::new(&scratch, "8m");
+    block(&scratch, "dead");
+    scratch.write("in.log", numbered(0..1000));
+    let mut node = scratch.start();
+    node.await_stage("out", |out| out["held"] == 1000 && out["problem"].is_string());
+    disk.fill();
+    assert_eq!(node.terminate().code(), Some(1));
+    assert!(scratch.read("weir.log").contains("1000 events of the queue output/out are lost"));
 }

@@ -30,7 +30,7 @@ struct Rig {
 /// A line, which the output is to have as it is but for the field that a filter adds.
 fn line(log: &str, number: usize) -> String {
     let pad = "x".repeat(number * 7919 % 600);
-    format!(r#"{{"log":"{log}","n":{number},"kind":"{}","pad":"{pad}""#, kind(number))
+    format!(r#"{{"log":"{log}","n":{number},"kind":"{}","message":"{pad}""#, kind(number))
 }
 
 fn kind(number: usize) -> &'static str {
@@ -52,6 +52,19 @@ impl Rig {
         fs::create_dir(scratch.path("disk")).unwrap();
         symlink("disk/data", scratch.path("weir-data")).unwrap();
         Rig { scratch, disk: None, written: [0; 2], rotations: 0 }
+    }
+
+    /// With a source for each log, which share a filter that numbers events in its state, and with
+    /// a queue ahead of the block.
+    fn with_state(self) -> Rig {
+        self.scratch.add_guest("push_counter");
+        let sources = r#"source tail id=one { path "logs/one.log"; format json; tag app; }
+            source tail id=two { path "logs/two.log""#;
+        let config = (self.scratch.read("weir.kdl"))
+            .replace(r#"source tail { path "logs/*.log""#, sources)
+            .replace("match app {", "filter \"./push_counter.wasm\" match=app; match app { queue");
+        self.scratch.write("weir.kdl", config);
+        self
     }
 
     fn on_disk(mut self, skipped: Option<&'static str>) -> Rig {
@@ -130,7 +143,7 @@ impl Rig {
             return Err(ran.stderr);
         }
         for output in ["disk/a", "disk/b"] {
-            let mut next = [0; 2];
+            let (mut next, mut counts) = ([0; 2], Vec::new());
             for path in files(&self.scratch.path(output)) {
                 let text = content(&path);
                 if !text.ends_with('\n') || !path.to_str().unwrap().ends_with(['l', 'z']) {
@@ -138,7 +151,14 @@ impl Rig {
                 }
                 for found in text.lines() {
                     let log = usize::from(found.starts_with(r#"{"log":"two""#));
-                    let expected = line(LOGS[log], next[log]) + r#","dc":"tokyo"}"#;
+                    let mut expected = line(LOGS[log], next[log]);
+                    if let Some((count, _)) =
+                        found.split_once(r#""count":"#).and_then(|(_, rest)| rest.split_once(','))
+                    {
+                        expected += &format!(r#","count":{count}"#);
+                        counts.push(count.parse::<usize>().unwrap());
+                    }
+                    expected += r#","dc":"tokyo"}"#;
                     if found != expected {
                         return Err(format!("{output} has {found:.60} in place of {expected:.60}"));
                     }
@@ -147,6 +167,12 @@ impl Rig {
             }
             if next != self.written.map(|count| count + usize::from(kind(count) == "noise")) {
                 return Err(format!("{output} ends at {next:?} of {:?}", self.written));
+            }
+            counts.sort();
+            let is_counted = self.scratch.path("push_counter.wasm").exists();
+            let total = self.written.iter().map(|count| count - count / 10).sum();
+            if is_counted && !counts.into_iter().eq(1..=total) {
+                return Err(format!("in {output}, the filter's state has skipped or gone back"));
             }
         }
         let log = self.scratch.read("weir.log") + &ran.stderr;
@@ -208,6 +234,11 @@ fn power_cuts_lose_repeat_and_tear_nothing() {
 #[test]
 fn power_cuts_harm_neither_a_backlog_nor_rolled_files() {
     Rig::new(ROLLED).on_disk(None).survive(true);
+}
+
+#[test]
+fn a_filters_state_stays_in_step_with_the_events_of_two_sources() {
+    Rig::new(PLAIN).with_state().on_disk(None).survive(false);
 }
 
 #[test]

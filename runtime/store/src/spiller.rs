@@ -57,19 +57,24 @@ pub fn finish(shared: &Shared) -> io::Result<()> {
     tidy(&shared.folder, &mut state);
     let mut ids: Vec<u32> = state.queues.keys().copied().collect();
     ids.sort_by_key(|id| state.queues[id].storage() != Storage::Memory);
+    let mut result = Ok(());
     for id in ids {
         while state.queues[&id]
             .items
             .front()
             .is_some_and(|item| item.start < state.queues[&id].visible)
         {
-            match spill(shared, &mut state, id) {
-                Err(_) if state.queues[&id].durable >= state.queues[&id].visible => break,
-                result => result?,
+            let Err(error) = spill(shared, &mut state, id) else { continue };
+            let queue = &state.queues[&id];
+            if queue.durable < queue.visible {
+                let (count, name) = (queue.visible.events - queue.durable.events, &queue.name);
+                tracing::error!("{count} events of the queue {name} are lost: {error}");
+                result = Err(error);
             }
+            break;
         }
     }
-    Ok(())
+    result
 }
 
 fn tidy(folder: &Folder, state: &mut Guard) {
