@@ -127,6 +127,33 @@ fn a_leak_is_blamed_on_no_event() {
 }
 
 #[test]
+fn events_that_are_too_slow_only_together_all_pass() {
+    let scratch = hostile(r#"sandbox { timeout "1s" }"#);
+    feed(&scratch, (0..500).map(|n| json!({"do": "work", "with": "1", "n": n})));
+    let ran = scratch.once();
+    assert!(ran.stderr.contains("longer than its timeout"), "{ran:#?}");
+    ran.exits(0);
+    let records = scratch.records("out.jsonl");
+    assert!(records.iter().map(|record| record["n"].as_u64().unwrap()).eq(0..500));
+}
+
+#[test]
+fn waiting_for_a_share_of_the_processors_does_not_count_against_the_timeout() {
+    let scratch = Scratch::new(
+        r#"source tail { path "in.jsonl"; format json; tag "t" }
+        tenant slow match="t" {
+            limits { cpu 0.02; memory "64MiB"; disk "64MiB"; when-full wait }
+            filter "./hostile.wasm"
+            output file { path "out.jsonl" }
+        }"#,
+    );
+    add_guests(&scratch);
+    feed(&scratch, [json!({"do": "work", "with": "50"})]);
+    scratch.once().exits(0);
+    assert_eq!(scratch.lines("out.jsonl").len(), 1);
+}
+
+#[test]
 fn a_loop_holds_up_neither_other_sources_nor_status_nor_a_stop() {
     let scratch = Scratch::new(
         r#"source tail id=a { path "in.jsonl"; format json; tag "a"

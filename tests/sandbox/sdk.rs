@@ -133,3 +133,30 @@ fn build_makes_a_module_that_runs() {
     let redacted = json!({"remote_addr": "10.1.2.0", "status": 404, "status_class": "4xx"});
     assert_eq!(scratch.records("out.jsonl"), [redacted]);
 }
+
+/// The view copies runs of untouched fields, so keys and counts straddle msgpack's short forms.
+#[test]
+fn edits_of_random_records_leave_the_other_fields_as_they_were() {
+    let key = |n: usize| "k".repeat(n);
+    let (from, to, gone) = (key(31), key(32), key(2));
+    let scratch = pipeline(&format!(
+        "filter modify {{ rename {{ {from} {to} }}; copy {{ k new }}; set {{ kkk 1 }}; remove {gone} }}"
+    ));
+    let mut random = fastrand::Rng::with_seed(1);
+    let values = [json!(null), json!(5.0), json!(u64::MAX), json!(key(300)), json!([{"k": []}])];
+    let (mut input, mut expected) = (Vec::new(), Vec::new());
+    for _ in 0..2000 {
+        let mut record: serde_json::Map<String, Value> = (0..random.usize(..30))
+            .map(|_| (key(random.usize(..36)), random.choice(&values).unwrap().clone()))
+            .collect();
+        input.push(Value::from(record.clone()));
+        let moved = record.shift_remove(&from).map(|value| (to.clone(), value));
+        let copied = record.get("k").map(|value| ("new".into(), value.clone()));
+        record.extend(moved.into_iter().chain(copied).chain([(key(3), json!(1))]));
+        record.shift_remove(&gone);
+        expected.push(Value::from(record).to_string());
+    }
+    feed(&scratch, input);
+    scratch.once().exits(0);
+    assert!(scratch.lines("out.jsonl") == expected);
+}

@@ -74,6 +74,13 @@ fn misbehave(action: &str, with: &str) -> Result<String> {
         "doze" => loop {
             std::thread::sleep(Duration::from_micros(1));
         },
+        "work" => {
+            for _ in 0..with.parse()? {
+                let start = std::time::Instant::now();
+                while start.elapsed() < Duration::from_millis(2) {}
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        }
         "allocate" => loop {
             black_box(vec![1u8; 1 << 20]).leak();
         },
