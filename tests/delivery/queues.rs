@@ -207,17 +207,20 @@ fn the_intake_queue_keeps_what_filters_have_not_finished_across_a_stop_or_a_kill
     send(&node, &numbered(0..100));
     node.await_stage("in", |source| source["held"] == 100);
     node.stop();
-    let node = scratch.start();
-    send(&node, &numbered(100..200));
-    until("the journal to have the last line", || {
-        let journal = scratch.read("weir-data/journal.0") + &scratch.read("weir-data/journal.1");
-        journal.contains(numbered(199..200).trim_end()).then_some(())
-    });
-    node.await_stage("in", |source| source["held"] == 200);
-    node.kill();
+    // A later start has no other commit to make, which might take these lines along.
+    for line in 100..104 {
+        let (node, line) = (scratch.start(), numbered(line..line + 1));
+        send(&node, &line);
+        until("the journal to have the line", || {
+            let journal =
+                scratch.read("weir-data/journal.0") + &scratch.read("weir-data/journal.1");
+            journal.contains(line.trim_end()).then_some(())
+        });
+        node.kill();
+    }
     scratch.write("weir.kdl", free);
     scratch.once().exits(0);
-    has(&scratch, "out.log", &numbered(0..200));
+    has(&scratch, "out.log", &numbered(0..104));
 }
 
 #[test]

@@ -180,12 +180,14 @@ fn settle(
         counts.events_out += out;
         counts.dropped += count.saturating_sub(out + refused.len() as u64);
     }
+    let mut failures = Vec::new();
     for alike in refused.chunk_by(|a, b| (a.rejected, &a.reason) == (b.rejected, &b.reason)) {
         let kind = if alike[0].rejected { Kind::Rejected } else { Kind::Failed };
         for events in Batch::joined(alike.iter().map(|refusal| refusal.event.clone()).collect()) {
-            work.fail(&member.stage, &Failure { events, kind, reason: alike[0].reason.clone() });
+            failures.push(Failure { events, kind, reason: alike[0].reason.clone() });
         }
     }
+    work.fail(&member.stage, &failures);
     passed.iter_mut().for_each(|batch| batch.label.trail.seen.extend(job.mark));
     passed
 }
@@ -198,7 +200,7 @@ fn turn_back(member: &Member, failure: Failure, work: &mut Work) {
         counts.events_out = counted.saturating_sub(count);
         counts.events_in += count.saturating_sub(counted);
     }
-    work.fail(&member.stage, &failure);
+    work.fail(&member.stage, &[failure]);
 }
 
 fn reroute(
@@ -212,7 +214,7 @@ fn reroute(
         if batch.label.trail.reroutes + 1 >= MOST_PASSES {
             let reason =
                 format!("it has been routed {MOST_PASSES} times: the reroutes form a loop");
-            work.fail(&member.stage, &Failure { events: batch, kind: Kind::Looped, reason });
+            work.fail(&member.stage, &[Failure { events: batch, kind: Kind::Looped, reason }]);
             continue;
         }
         batch.label.trail.reroutes += 1;

@@ -30,8 +30,10 @@ pub async fn read(node: &Node, member: &Member, mut intakes: mpsc::Receiver<Inta
 }
 
 async fn take_in(node: &Node, member: &Member, intake: Intake, work: &mut Work) {
-    intake.failures.iter().for_each(|failure| work.fail(&member.stage, failure));
-    pass_on(node, member, intake.batches, work).await;
+    let Intake { batches, failures, .. } = intake;
+    work.fail(&member.stage, &failures);
+    drop(failures);
+    pass_on(node, member, batches, work).await;
 }
 
 async fn pass_on(node: &Node, member: &Member, batches: Vec<Batch>, work: &mut Work) {

@@ -37,9 +37,9 @@ impl Work {
         self.touched.extend(queues.iter().copied().cloned());
     }
 
-    pub fn fail(&mut self, stage: &Stage, failure: &Failure) {
-        stage.fail(failure, &mut self.step);
-        if self.touched.last() != Some(&stage.letters) {
+    pub fn fail(&mut self, stage: &Stage, failures: &[Failure]) {
+        stage.fail_all(failures, &mut self.step);
+        if !failures.is_empty() && self.touched.last() != Some(&stage.letters) {
             self.touched.push(stage.letters.clone());
         }
     }

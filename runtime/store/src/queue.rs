@@ -157,10 +157,11 @@ impl Queue {
             batches.into_iter().map(|batch| Arc::new(Stored::new(batch))).collect();
         let shared = &self.store.0;
         let mut state = shared.state.lock();
+        // The committer is waiting for any earlier batch that it has not been given yet.
         let timer_is_set = state
             .queues
             .get(&self.id)
-            .is_some_and(|queue| queue.head >= queue.lined_up && queue.tail > queue.head);
+            .is_some_and(|queue| queue.tail > queue.lined_up.max(queue.durable));
         stored.iter().for_each(|stored| _ = state.place(self.id, stored));
         let tail = state.queues.get(&self.id).map(|queue| queue.tail).unwrap_or_default();
         state.reveal(self.id, tail);

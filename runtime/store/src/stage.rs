@@ -5,6 +5,7 @@ use crate::{Queue, Step};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use weir_event::Batch;
 
 /// A stage's events since the node started. Those that came in are in one of the other three
 /// counts or in its queue, allowing for what a filter adds.
@@ -35,9 +36,15 @@ impl Stage {
 
     /// Adds dead letters to a step.
     pub fn fail(&self, failure: &Failure, step: &mut Step) {
+        self.fail_all(std::slice::from_ref(failure), step);
+    }
+
+    /// Adds the dead letters of many failures, in few batches.
+    pub fn fail_all(&self, failures: &[Failure], step: &mut Step) {
+        let Some(failure) = failures.last() else { return };
         let mut counts = self.counts.lock();
         let before = counts.dead_letters;
-        counts.dead_letters += failure.events.len() as u64;
+        counts.dead_letters += failures.iter().map(|it| it.events.len() as u64).sum::<u64>();
         // The first, the tenth, the hundredth and so on. Reasons stay out: they may quote events.
         if before.checked_ilog10() != counts.dead_letters.checked_ilog10() {
             let (id, total, kind) = (&self.id, counts.dead_letters, failure.kind.name());
@@ -46,7 +53,10 @@ impl Stage {
             );
         }
         drop(counts);
-        step.append(failure.letters(), [&self.letters]);
+        for some in failures.chunks(64) {
+            let letters = Batch::joined(some.iter().map(Failure::letters).collect());
+            letters.into_iter().for_each(|batch| step.append(batch, [&self.letters]));
+        }
     }
 
     /// Adds to one of the other counts, and says whether that was its start.

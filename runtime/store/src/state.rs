@@ -11,8 +11,8 @@ use std::sync::Arc;
 use std::time::Instant;
 use tokio::sync::{Notify, oneshot};
 
-/// Roughly what a batch in memory takes beyond its size on disk.
-const ITEM_OVERHEAD: u64 = 320;
+/// Roughly what a batch in memory takes beyond its size on disk, its part in a checkpoint included.
+const ITEM_OVERHEAD: u64 = 768;
 
 /// One change, as the journal has it. The order of the variants and fields is the format.
 #[derive(Clone, Debug, Serialize, Deserialize)]

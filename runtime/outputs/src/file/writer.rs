@@ -315,7 +315,7 @@ impl Writer {
             (&self.context, std::mem::take(&mut self.written_fates));
         step.put(&self.space, DONE, Some(postcard::to_stdvec(&self.written.events)?.into()));
         step.acknowledge(queue, self.written.batch);
-        fates.refused.iter().for_each(|failure| stage.fail(failure, &mut step));
+        stage.fail_all(&fates.refused, &mut step);
         stage.counts.lock().events_out += fates.delivered;
         if must_wait || !fates.refused.is_empty() {
             tokio::runtime::Handle::current().block_on(queue.store().commit(step));
