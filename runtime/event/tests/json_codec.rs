@@ -96,7 +96,7 @@ fn values_that_json_lacks_are_written_as_json_can() {
     for (value, expected) in [
         (Packed::F64(f64::NAN), "null"),
         (Packed::F32(f32::NEG_INFINITY), "null"),
-        (Packed::F32(0.1), "0.1"),
+        (Packed::F32(2147483648.0), "2147483648.0"),
         (Packed::F64(5.0), "5.0"),
         (Packed::Binary(b"a\n".into()), r#""a\n""#),
         (Packed::Binary(vec![0xff]), r#""/w==""#),

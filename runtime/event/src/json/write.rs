@@ -79,8 +79,9 @@ fn rare_value<'a>(token: Token, mut reader: Reader<'a>, out: &mut Vec<u8>) -> Re
         }
         Token::Bool(value) => append(out, if value { b"true" } else { b"false" }),
         Token::BigInt(number) => append(out, itoa::Buffer::new().format(number).as_bytes()),
+        // A reader of JSON takes it as a double, so a single's shortest digits would change it.
         Token::Float32(number) if number.is_finite() => {
-            append(out, zmij::Buffer::new().format_finite(number).as_bytes());
+            append(out, zmij::Buffer::new().format_finite(f64::from(number)).as_bytes());
         }
         Token::Bin(bytes) => match str::from_utf8(bytes) {
             Ok(text) => write_string(text, out),
