@@ -39,9 +39,10 @@ fn build() -> Result<(), Box<dyn std::error::Error>> {
     // The outer build has locked its own folder. Every profile shares this one, beside theirs.
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let guests = out.ancestors().nth(4).unwrap_or(&out).join("guests");
+    let profile = if env::var("PROFILE")? == "release" { "guest" } else { "guest-dev" };
     let status = Command::new(env::var("CARGO")?)
         .current_dir(&root)
-        .args(["build", "--profile", "guest", "--target", TARGET, "--target-dir"])
+        .args(["build", "--profile", profile, "--target", TARGET, "--target-dir"])
         .arg(&guests)
         .args(names.iter().map(|name| format!("--package=weir-filter-{name}")))
         .env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+simd128")
@@ -54,7 +55,7 @@ fn build() -> Result<(), Box<dyn std::error::Error>> {
     let entry = |name: &String| {
         let module = guests
             .join(TARGET)
-            .join("guest")
+            .join(profile)
             .join(format!("weir_filter_{}.wasm", name.replace('-', "_")));
         format!("({name:?}, include_bytes!({module:?})),")
     };

@@ -16,11 +16,9 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::net::TcpStream;
-use tokio_rustls::TlsConnector;
+use tokio_rustls::rustls::pki_types::CertificateDer;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
-use tokio_rustls::rustls::{ClientConfig, RootCertStore};
-use weir_sources::net::{self, Connection};
+use weir_net::{ClientTls, Connection};
 use weir_store::Store;
 
 /// How to reach a node.
@@ -152,23 +150,12 @@ impl Client {
         if is_plain {
             return Ok(Box::pin(stream));
         }
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(match &self.access.ca {
-            Some(file) => CertificateDer::pem_file_iter(file)
+        let authorities = self.access.ca.as_ref().map(|file| {
+            CertificateDer::pem_file_iter(file)
                 .and_then(Iterator::collect)
-                .with_context(|| format!("cannot read {}", file.display()))?,
-            None => rustls_native_certs::load_native_certs().certs,
+                .with_context(|| format!("cannot read {}", file.display()))
         });
-        let config = ClientConfig::builder_with_provider(net::crypto());
-        let config = config
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots)
-            .with_no_client_auth();
-        Ok(Box::pin(
-            TlsConnector::from(Arc::new(config))
-                .connect(ServerName::try_from(host.to_owned())?, stream)
-                .await?,
-        ))
+        Ok(ClientTls::trusting(authorities.transpose()?).connect(host, stream).await?)
     }
 
     /// `route` is a method and a path, such as `GET /v1/status`.

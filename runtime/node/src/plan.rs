@@ -15,7 +15,7 @@ use weir_sandbox::compiler::CompileLimits;
 use weir_sandbox::{
     Environment, Filter, MemoryPool, Module, ModuleLog, ModuleState, Sandbox, StartError,
 };
-use weir_sources::{Source, net};
+use weir_sources::Source;
 use weir_store::Store;
 
 const BUILTIN: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/builtin.rs"));
@@ -68,7 +68,7 @@ fn listeners(config: &Config) -> Vec<(&Node, SocketAddr, bool)> {
         (options.member("listen"), transport.as_deref() == Some("udp"))
     });
     let all = of_sources.chain([(config.admin.listen.as_ref(), false)]);
-    all.filter_map(|(node, is_udp)| Some((node?, net::address(node?).ok()?, is_udp))).collect()
+    all.filter_map(|(node, is_udp)| Some((node?, weir_net::address(node?).ok()?, is_udp))).collect()
 }
 
 fn find_shared_ports(config: &Config, errors: &mut Errors) {

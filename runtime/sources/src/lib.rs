@@ -4,7 +4,6 @@
 //! are committed with their events. One that cannot, such as `syslog`, pushes to an intake queue.
 
 mod collector;
-pub mod net;
 mod syslog;
 mod tail;
 

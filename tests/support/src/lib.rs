@@ -41,14 +41,14 @@ pub fn guest(name: &str) -> PathBuf {
         };
         let output = Command::new(env!("CARGO"))
             .current_dir(root())
-            .args(["build", "--profile", "guest", "--target", "wasm32-wasip2", "--target-dir"])
+            .args(["build", "--profile", "guest-dev", "--target", "wasm32-wasip2", "--target-dir"])
             .arg(&target)
             .args(packages)
             .env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+simd128")
             .output()
             .unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        target.join("wasm32-wasip2/guest").join(folder)
+        target.join("wasm32-wasip2/guest-dev").join(folder)
     };
     BUILT.lock().unwrap().entry(is_redact).or_insert_with(build).join(format!("{name}.wasm"))
 }

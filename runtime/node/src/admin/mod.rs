@@ -24,7 +24,7 @@ use std::time::Duration;
 use tokio::net::{TcpListener, UnixListener};
 use tokio::sync::Semaphore;
 use weir_config::{Admin, FromNode};
-use weir_sources::net::{self, Connection, Tls};
+use weir_net::{self as net, Connection, Tls};
 use weir_store::Store;
 
 const MOST_CONNECTIONS: usize = 512;

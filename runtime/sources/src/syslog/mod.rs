@@ -4,7 +4,6 @@ mod tcp;
 mod udp;
 
 use crate::collector::{self, Collector, Stream};
-use crate::net::{self, Tls};
 use crate::{Context, Listener, Source};
 use anyhow::Context as _;
 use std::net::SocketAddr;
@@ -14,6 +13,7 @@ use weir_config::{Options, Size};
 use weir_event::format::{self, Format, Frame, Parser};
 use weir_event::time::TimeReader;
 use weir_event::{Limits, Time, text};
+use weir_net::{self as net, Tls};
 use weir_store::{Queue, Step};
 
 /// At a stop, what has already arrived is read for at most this long.

@@ -1,7 +1,6 @@
 //! A task for each connection.
 
 use super::{LAST_READS, Server};
-use crate::net::{self, Connection};
 use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, Weak};
@@ -13,6 +12,7 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use weir_event::Time;
 use weir_event::format::Framer;
+use weir_net::{self as net, Connection};
 
 /// A connection's reads grow and shrink within these sizes, so that an idle one costs little.
 const READ_SIZES: (usize, usize) = (2 << 10, 128 << 10);

@@ -1,0 +1,1 @@
+//! Creates, builds, tests and times modules.

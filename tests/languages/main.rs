@@ -1,0 +1,1 @@
+//! The SDKs, and the commands that create, build and test modules.

@@ -1,0 +1,1 @@
+//! The network sources and outputs, against peers that the tests provide.

@@ -1,0 +1,1 @@
+//! Modules as outputs and sources, and plain programs as filters.
