@@ -58,7 +58,7 @@ impl Disk {
     }
 
     fn revert_folder(&self, folder: &Path, luck: &mut Option<&mut Rng>) {
-        if !luck.as_mut().is_some_and(|rng| rng.u8(..3) == 0) {
+        if luck.as_mut().is_none_or(|rng| rng.u8(..3) != 0) {
             let list = fs::read_to_string(self.of_folder(folder)).unwrap_or_default();
             let lines = list.lines().map(|line| line.split_once(' ').unwrap());
             let mut synced: BTreeMap<PathBuf, u64> =
