@@ -157,6 +157,21 @@ fn encodings_are_decoded_and_a_byte_order_mark_overrides_them() {
 }
 
 #[test]
+fn carriage_return_ends_a_line_of_a_growing_file_only_if_the_option_says_so() {
+    let scratch = tail(r#"path "a.log""#);
+    scratch.write("a.log", "10%\r20%");
+    let _node = scratch.start();
+    until("the hint", || scratch.read("weir.log").contains("set `line-ending cr`").then_some(()));
+    scratch.append("a.log", "\n");
+    assert_eq!(await_messages(&scratch, 1), ["10%\r20%"]);
+
+    let scratch = tail(r#"path "a.log"; line-ending cr"#);
+    scratch.write("a.log", "a\rb\rc");
+    let _node = scratch.start();
+    assert_eq!(await_messages(&scratch, 2), ["a", "b"]);
+}
+
+#[test]
 fn bytes_that_are_not_utf8_are_replaced_counted_and_reported() {
     let scratch = tail(r#"path "a.log""#);
     scratch.write("a.log", b"ok\ncaf\xe9\nok\n");

@@ -114,7 +114,8 @@ fn every_format_gives_its_fields_however_the_file_was_saved() {
     for (options, cases) in samples() {
         let (lines, records): (Vec<String>, Vec<Value>) = cases.into_iter().unzip();
         let utf16 = |text: String| text.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        let savings: [Vec<u8>; 8] = [
+        let savings: [Vec<u8>; 9] = [
+            (lines.join("\r") + "\r").into(),
             (lines.join("\n") + "\n").into(),
             lines.join("\n").into(),
             format!("\u{feff}{}\r\n", lines.join("\r\n")).into(),

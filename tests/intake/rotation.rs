@@ -155,6 +155,15 @@ fn copytruncate_goes_on_in_the_copy() {
 }
 
 #[test]
+fn file_that_was_truncated_and_then_renamed_keeps_its_place() {
+    for first in [("echo 1 > a.log", "1"), (": > a.log", "")] {
+        let script =
+            "echo 2 >> a.log; rotate copytruncate; echo 3 >> a.log; rotate create; echo 4 >> a.log";
+        check_both(&[first, (script, "2 3 4")]);
+    }
+}
+
+#[test]
 fn file_that_was_empty_when_last_seen_is_found_in_its_copy() {
     check_both(&[
         (": > a.log", ""),
@@ -170,6 +179,7 @@ fn copy_in_the_making_is_not_read_even_under_a_name_that_is_followed() {
         ("echo 2 | gzip > a.log.2.gz", "2"),
         ("echo 3 > a.log", "3"),
         ("mv a.log.2.gz a.log.3.gz; gzip < a.log.1 > a.log.2.gz; echo 4 > all", "4"),
+        ("mv a.log a.log.0; echo four > a.log", "four"),
         ("rm a.log.1; cp a.log a.log.1; echo 5 > also", "5"),
         ("echo 6 > a.log", "6"),
     ];
@@ -257,4 +267,46 @@ fn polling_alone_follows_a_rotation() {
     let story =
         [("echo 1 > a.log", "1"), ("echo 2 >> a.log; rotate create; echo 3 >> a.log", "2 3")];
     check(&[Running], r#"path "a.log"; watch #false; poll-interval "20ms""#, &story);
+}
+
+#[test]
+fn any_mix_of_rotations_and_crashes_loses_and_repeats_nothing() {
+    const WAYS: [&str; 3] = ["create", "nocreate", "copytruncate"];
+    let mut rng = fastrand::Rng::with_seed(crate::setting("WEIR_TEST_SEED", 1));
+    for glob in ["a.log", "a.log*"] {
+        for compression in ["", "compress", "compress delaycompress"] {
+            let scratch = tail(&format!("path {glob:?}"));
+            scratch.write("a.log", "0\n");
+            let (mut node, mut next, mut story) = (Some(scratch.start()), 1, String::new());
+            await_messages(&scratch, 1);
+            for _ in 0..14 {
+                let mut script = String::new();
+                for _ in 0..rng.usize(1..3) {
+                    let count = [0, 1, 3, 8000][rng.usize(..4)];
+                    script += &format!("seq -f %.0f {next} {} >> a.log; ", next + count - 1);
+                    next += count;
+                    if rng.usize(..4) > 0 {
+                        script += &format!("rotate {} {compression}; ", WAYS[rng.usize(..3)]);
+                    }
+                }
+                shell(&scratch, &format!("{PRELUDE}{script}"));
+                story += &script;
+                if rng.usize(..4) == 0 {
+                    node = if node.is_some() { None } else { Some(scratch.start()) };
+                    story += if node.is_some() { "START " } else { "KILL " };
+                }
+                story += "\n";
+            }
+            drop(node);
+            scratch.once().exits(0);
+            let read = messages(&scratch);
+            let wrong = (0..next.max(read.len())).find(|&at| read.get(at) != Some(&at.to_string()));
+            assert!(
+                wrong.is_none(),
+                "{glob}: line {wrong:?} is {:?}\n{story}{}",
+                read.get(wrong.unwrap()),
+                scratch.read("weir.log")
+            );
+        }
+    }
 }

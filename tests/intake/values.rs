@@ -1,6 +1,6 @@
 //! JSON's values come out as they went in, also through a filter.
 
-use crate::{config, read, texts};
+use crate::{config, read, tail, texts};
 use weir_test_support::{Scratch, Value};
 
 /// A filter that writes the record again, around a field that it adds and one that it takes away.
@@ -70,4 +70,14 @@ fn nesting_has_one_limit_and_past_it_is_a_dead_letter() {
         let kept: Vec<Value> = letters.iter().map(|letter| letter["record"].clone()).collect();
         assert!(texts(&kept, "message") == deeper);
     }
+}
+
+#[test]
+fn float_that_json_cannot_spell_is_written_as_null() {
+    // For this tag, the module returns NaN in both widths, and an infinity.
+    let scratch = tail(r#"path "a.log"; tag not-finite; filter "./forger.wasm""#);
+    scratch.add_guest("forger");
+    scratch.write("a.log", "x\n");
+    scratch.once().exits(0);
+    assert_eq!(scratch.lines("out"), [r#"{"a":null,"b":null,"c":null}"#]);
 }

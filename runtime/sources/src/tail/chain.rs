@@ -1,9 +1,10 @@
 //! The files that have had one name, oldest first, and their saved positions.
 
 use super::Tail;
-use super::content;
+use super::content::{self, Identity, Seen};
 use super::lines::{Lines, Target};
 use super::part::{Part, Place};
+use super::siblings;
 use anyhow::Context;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -27,11 +28,22 @@ pub type Changes = Vec<(Bytes, Option<Bytes>)>;
 /// What is saved of a chain, apart from its parts. The order of the fields is the format.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Memory {
-    /// A rotated file that was written after this, and is not known, came and went unseen.
+    /// When the name was first seen, and the file that had it then.
+    pub began: u64,
+    pub first: Option<Identity>,
+    /// That time, or when the latest part that has been forgotten was written.
     pub since: u64,
     /// Where the name led when it was last a symbolic link.
     pub link: Option<OsString>,
     held: Held,
+}
+
+impl Memory {
+    /// Whether a rotated file that is not known must have come and gone unseen.
+    pub fn has_missed(&self, seen: &Seen) -> bool {
+        let is_older = (1..self.began).contains(&seen.identity.born);
+        seen.stamp.modified > self.since && (!is_older || self.first == Some(seen.identity))
+    }
 }
 
 pub struct Chain {
@@ -149,7 +161,8 @@ fn rehome(
 
 impl Chain {
     pub fn new(target: Target) -> Chain {
-        let memory = Memory { since: content::nanos(SystemTime::now()), ..Memory::default() };
+        let now = content::nanos(SystemTime::now());
+        let memory = Memory { began: now, since: now, ..Memory::default() };
         Chain {
             parts: Vec::new(),
             memory,
@@ -179,14 +192,23 @@ impl Chain {
         self.parts.is_empty() && self.memory.held.is_empty()
     }
 
-    pub fn is_saved(&self) -> bool {
-        self.saved.is_some()
-    }
-
     /// Whether a turn would have anything to do, now or later.
     pub fn has_work(&self) -> bool {
         !self.memory.held.is_empty()
             || self.parts.iter().any(|part| part.has_unread() || part.position.unterminated)
+    }
+
+    /// Moves the newest part, a rotated file, ahead of the unread ones that were written after it.
+    pub fn sort_in(&mut self, name: &Path) {
+        for index in (1..self.parts.len()).rev() {
+            let [.., other, new] = &mut self.parts[..=index] else { break };
+            let age = |part: &Part| part.path().map(|path| siblings::order(path, part.stamp));
+            if other.is_begun() || other.path() != Some(name) && age(other) <= age(new) {
+                break;
+            }
+            (other.id, new.id, other.is_saved) = (new.id, other.id, false);
+            std::mem::swap(other, new);
+        }
     }
 
     /// Forgets a part. Its file must not be taken for a new one afterwards.

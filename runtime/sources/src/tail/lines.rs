@@ -33,6 +33,10 @@ pub struct Lines {
     records: Records,
     joiner: Option<Joiner>,
     has_envelopes: bool,
+    /// The character that ends a line.
+    ending: u8,
+    /// Whether the log has told of a file whose lines seem to end in another.
+    has_warned: bool,
 }
 
 /// Takes whole records, as bytes that should be UTF-8.
@@ -44,29 +48,31 @@ struct Records {
     example: String,
 }
 
-fn line_feed(encoding: &'static Encoding) -> &'static [u8] {
-    if encoding == UTF_16LE {
-        b"\n\0"
-    } else if encoding == UTF_16BE {
-        b"\0\n"
-    } else {
-        b"\n"
+/// The character that ends a line, as a file has it.
+#[derive(Clone, Copy)]
+struct Ending {
+    byte: u8,
+    /// Its code unit, if the file is UTF-16.
+    wide: Option<[u8; 2]>,
+}
+
+impl Ending {
+    fn new(byte: u8, encoding: &'static Encoding) -> Ending {
+        let wide = (encoding == UTF_16LE).then_some([byte, 0]);
+        Ending { byte, wide: wide.or((encoding == UTF_16BE).then_some([0, byte])) }
     }
-}
 
-/// Where each line ends, with its line feed.
-fn line_ends<'a>(
-    bytes: &'a [u8],
-    feed: &'static [u8],
-) -> impl DoubleEndedIterator<Item = usize> + 'a {
-    memchr::memchr_iter(b'\n', bytes).filter_map(move |at| match feed.len() {
-        1 => Some(at + 1),
-        _ => (bytes[at & !1..].starts_with(feed)).then_some((at & !1) + 2),
-    })
-}
+    fn len(self) -> usize {
+        1 + usize::from(self.wide.is_some())
+    }
 
-pub fn last_line_end(bytes: &[u8], encoding: &'static Encoding) -> Option<usize> {
-    line_ends(bytes, line_feed(encoding)).next_back()
+    /// The offset after each one.
+    fn ends(self, bytes: &[u8]) -> impl DoubleEndedIterator<Item = usize> {
+        memchr::memchr_iter(self.byte, bytes).filter_map(move |at| match self.wide {
+            None => Some(at + 1),
+            Some(unit) => bytes[at & !1..].starts_with(&unit).then_some((at & !1) + 2),
+        })
+    }
 }
 
 impl Span<'_> {
@@ -105,7 +111,32 @@ impl Lines {
             encoding: tail.encoding,
             joiner: joins.then(|| Joiner::new(tail.container, tail.multiline.clone(), tail.limits)),
             has_envelopes: tail.container.is_some(),
+            ending: tail.line_ending,
+            has_warned: false,
         }
+    }
+
+    pub fn last_line_end(&self, bytes: &[u8], encoding: &'static Encoding) -> Option<usize> {
+        Ending::new(self.ending, encoding).ends(bytes).next_back()
+    }
+
+    /// A file with carriage returns and no line feed may be a progress bar whose line goes on.
+    /// Only once it is complete are they known to be its line ends.
+    fn ending(&mut self, span: &Span, stream: &Stream) -> Ending {
+        let [own, other] = [self.ending, b'\r'].map(|byte| Ending::new(byte, span.encoding));
+        let is_misfit = span.offset == 0
+            && own.ends(span.bytes).next().is_none()
+            && other
+                .ends(span.bytes)
+                .next()
+                .is_some_and(|end| end + other.len() < span.bytes.len());
+        if is_misfit && !std::mem::replace(&mut self.has_warned, true) {
+            let file = text::printable(stream.place());
+            tracing::warn!(
+                "{file} has CR and no LF. If its lines end that way, set `line-ending cr`"
+            );
+        }
+        if is_misfit && span.is_last { other } else { own }
     }
 
     /// About how many bytes have been collected.
@@ -136,12 +167,12 @@ impl Lines {
         if self.joiner.is_none() && !held.is_empty() {
             self.flush_all(target, held);
         }
-        let (Span { bytes, .. }, feed) = (span, line_feed(span.encoding));
+        let (Span { bytes, .. }, feed) = (span, self.ending(&span, &target.stream));
         let (stream, fields) = target.parts();
         let context = Context { now: Time::now(), fields: &fields, peer: None };
         self.records.collector.expect(bytes.len());
         let mut start = 0;
-        let ends = line_ends(bytes, feed).map(|end| (end - feed.len(), end));
+        let ends = feed.ends(bytes).map(|end| (end - feed.len(), end));
         for (end, next) in ends.chain(span.is_last.then_some((bytes.len(), bytes.len()))) {
             let at = start + leading_zeros(&bytes[start..end], feed.len());
             start = next;

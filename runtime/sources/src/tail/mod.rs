@@ -44,6 +44,7 @@ struct Tail {
     path_key: Option<String>,
     start_at_end: bool,
     encoding: &'static Encoding,
+    line_ending: u8,
     parser: Parser,
     container: Option<Container>,
     multiline: Option<Multiline>,
@@ -92,6 +93,9 @@ pub fn read(options: &mut Options, limits: Limits) -> Result<Source> {
             .choice("start", &[("beginning", false), ("end", true)])?
             .unwrap_or(false),
         encoding: encoding.unwrap_or(encoding_rs::UTF_8),
+        line_ending: options
+            .choice("line-ending", &[("lf", b'\n'), ("cr", b'\r')])?
+            .unwrap_or(b'\n'),
         parser: Parser::new(format, time_key, collector::time_options(options)?),
         container,
         hold: multiline

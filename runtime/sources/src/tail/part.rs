@@ -91,8 +91,8 @@ impl Part {
         }
     }
 
-    /// A part that has not been read.
-    pub fn new(id: u64, path: &Path, seen: Seen) -> io::Result<Part> {
+    /// A part that has not been read. Its chain gives it its id.
+    pub fn new(path: &Path, seen: Seen) -> io::Result<Part> {
         let mut content = Content::open(path, seen.identity)?;
         let position = Position {
             place: Place::At(path.into()),
@@ -107,7 +107,7 @@ impl Part {
         };
         let content =
             Some(content).filter(|content| !content.is_gzip() && content::budget_used() < 1.0);
-        Ok(Part { is_saved: false, content, stamp: seen.stamp, ..Part::restore(id, position) })
+        Ok(Part { is_saved: false, content, stamp: seen.stamp, ..Part::restore(0, position) })
     }
 
     pub fn path(&self) -> Option<&Path> {
@@ -184,47 +184,50 @@ impl Part {
     }
 
     /// Notes that the file no longer holds this part.
-    fn lose(&mut self) -> io::Error {
+    fn lose(&mut self) {
         (self.content, self.position.identity, self.position.drained) = (None, None, None);
         self.put(Place::Missing);
-        io::ErrorKind::NotFound.into()
     }
 
-    /// Compares with a file that starts with `head`. It is opened only if that fits.
+    /// Compares with a file that starts with `head`. It is read on only if that fits.
     pub fn likeness(
         &self,
         head: &[u8],
-        open: impl FnOnce() -> io::Result<Content>,
+        read: impl FnOnce(u64, &mut [u8]) -> io::Result<usize>,
     ) -> io::Result<Likeness> {
         let own = &self.position.head;
         if own.is_empty() || head.is_empty() || !(own.starts_with(head) || head.starts_with(own)) {
             return Ok(Likeness::Different);
         }
         let mut before = vec![0; self.position.offset.min(CHECKED) as usize];
-        Ok(match open()?.read(self.position.offset - before.len() as u64, &mut before)? {
+        Ok(match read(self.position.offset - before.len() as u64, &mut before)? {
             len if len < before.len() || head.len() < own.len() => Likeness::Shorter,
             _ if crc32fast::hash(&before) == self.position.checksum => Likeness::Same,
             _ => Likeness::Different,
         })
     }
 
-    /// Checks that a file that has changed still holds this part.
+    /// Checks that a file that has changed still holds this part. If not, the part is missing.
     pub fn verify(&mut self) -> io::Result<()> {
-        let Some((path, identity)) = self.path().zip(self.position.identity) else { return Ok(()) };
-        if !self.has_unread() || self.position.is_copy || self.is_gzip() {
-            return Ok(());
-        } else if self.is_blank() {
-            self.position.head = head(self.open()?)?;
+        let was_open = self.content.is_some();
+        if was_open {
             self.refresh();
-            self.content.take_if(|_| content::budget_used() > 1.0);
+        }
+        let is_in_reach = was_open || self.path().is_some();
+        if !is_in_reach || !self.has_unread() || self.position.is_copy || self.is_gzip() {
             return Ok(());
         }
-        let mut content = Content::open(path, identity)?;
-        let head = head(&mut content)?;
-        if self.likeness(&head, || Ok(content))? != Likeness::Same {
-            return Err(self.lose());
+        let head = head(self.open()?)?;
+        let mut content = self.content.take().expect("it is open");
+        if !self.is_blank()
+            && self.likeness(&head, |at, bytes| content.read(at, bytes))? != Likeness::Same
+        {
+            self.lose();
+            return Ok(());
         }
-        self.position.head = head;
+        (self.position.head, self.content) = (head, Some(content));
+        self.refresh();
+        self.content.take_if(|_| !was_open && content::budget_used() > 1.0);
         Ok(())
     }
 
@@ -241,7 +244,7 @@ impl Part {
         let start = self.stamp.size.saturating_sub(64 << 10) & !1;
         let mut bytes = vec![0; (self.stamp.size - start) as usize];
         let len = self.open()?.read(start, &mut bytes)?;
-        let end = super::lines::last_line_end(&bytes[..len], self.encoding(lines.encoding));
+        let end = lines.last_line_end(&bytes[..len], self.encoding(lines.encoding));
         let end = end.filter(|&end| start == 0 || end as u64 >= CHECKED);
         self.position.skipping = end.is_none() && start > 0;
         self.advance(start, &bytes[..end.unwrap_or(if start > 0 { len & !1 } else { 0 })]);
@@ -284,7 +287,8 @@ impl Part {
                 self.drain(&[], false);
                 return Ok(());
             } else if len < before || !self.holds(start, bytes, before)? {
-                return Err(self.lose());
+                self.lose();
+                return Err(io::ErrorKind::NotFound.into());
             }
 
             if let Some(kind) = content::archive_kind(&self.position.head) {

@@ -9,6 +9,7 @@ use super::siblings::{self, Files, Search, family};
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use weir_event::Time;
 
@@ -89,13 +90,7 @@ impl<'a> Scan<'a> {
             .flat_map(|chain| &chain.parts)
             .filter_map(|part| part.position.identity)
             .collect();
-        for (path, seen) in
-            self.matched.iter().filter(|(_, seen)| !self.known.contains(&seen.identity))
-        {
-            let original = siblings::originals(path).find(|name| chains.contains_key(name));
-            let stem = original.unwrap_or_else(|| family(path).into());
-            self.newcomers.entry(stem).or_default().insert(path.clone(), *seen);
-        }
+        self.gather_newcomers(chains);
         for (name, chain) in chains {
             let has_newcomers =
                 !self.newcomers.is_empty() && self.newcomers.contains_key(family(name));
@@ -115,16 +110,38 @@ impl<'a> Scan<'a> {
                     None => {}
                 }
                 chain.rotating |= part.is_blank() && part.has_unread();
-                if (has_newcomers || chain.rotating)
-                    && part.verify().is_err()
-                    && part.position.identity.is_none()
-                {
-                    identity.map(|identity| self.known.remove(&identity));
-                }
                 chain.rotating |= part.position.place == Place::Missing;
             }
             chain.rotating |=
                 self.matched.get(name).is_some_and(|seen| !self.known.contains(&seen.identity));
+            if has_newcomers || chain.rotating {
+                chain.parts.iter_mut().for_each(|part| self.verify(name, part));
+                chain.rotating |= missing(&chain.parts).next().is_some();
+            }
+        }
+    }
+
+    fn gather_newcomers(&mut self, chains: &Chains) {
+        self.newcomers.clear();
+        for (path, seen) in
+            self.matched.iter().filter(|(_, seen)| !self.known.contains(&seen.identity))
+        {
+            self.newcomers.entry(stem(path, chains)).or_default().insert(path.clone(), *seen);
+        }
+    }
+
+    /// A file that has been truncated is no longer known, whatever its name is by now.
+    fn verify(&mut self, name: &Path, part: &mut Part) {
+        let identity = part.position.identity;
+        match part.verify() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                part.put(Place::Missing);
+                self.fail(name, &error);
+            }
+            _ if part.position.identity.is_none() => {
+                _ = identity.map(|own| self.known.remove(&own))
+            }
+            _ => {}
         }
     }
 
@@ -159,23 +176,34 @@ impl<'a> Scan<'a> {
                     if part.content.is_none() {
                         part.see(seen.stamp);
                     }
-                } else if let Err(error) = self.find_copy(name, part, chain.memory.since, beside) {
+                    self.verify(name, part);
+                    if part.position.identity.is_some() {
+                        continue;
+                    }
+                }
+                if let Err(error) = self.find_copy(name, part, chain.memory.since, beside) {
                     self.fail(name, &error);
                 }
             }
         }
-        for (((name, chain), beside), search) in rotating.into_iter().zip(&found).zip(&searches) {
+        for (beside, Search { roots, .. }) in found.iter().zip(&searches) {
+            let (name, mut chain) = chains.remove_entry(&roots[0]).expect("it is rotating");
+            // Rotated files that were there before the name was first seen have their own chains.
+            let is_kin = |other: &Path| {
+                other.as_os_str().as_bytes().starts_with(name.as_os_str().as_bytes())
+            };
+            let kin = chains.range(name.clone()..).take_while(|(other, _)| is_kin(other));
+            let kin: Vec<&Part> = kin.flat_map(|(_, chain)| &chain.parts).collect();
+            // A new file under a rotated name may be a copy, so it is treated as any newcomer.
+            let current = beside.get(&name).filter(|_| stem(&name, chains) == name);
             if missing(&chain.parts).next().is_none()
-                && let Err(error) = self.extend(name, chain, beside, &search.roots)
+                && let Err(error) = self.extend(&mut chain, current, &kin, beside, roots)
             {
-                self.fail(name, &error);
+                self.fail(&name, &error);
             }
+            chains.insert(name, chain);
         }
-    }
-
-    fn likeness(&mut self, part: &Part, path: &Path, seen: Seen) -> io::Result<Likeness> {
-        let open = || Content::open(path, seen.identity);
-        part.likeness(self.head(path, seen)?, open)
+        self.gather_newcomers(chains);
     }
 
     /// A file that may not be read has no head, so that it is like no other.
@@ -212,7 +240,7 @@ impl<'a> Scan<'a> {
             {
                 continue;
             }
-            let likeness = self.likeness(part, &path, seen)?;
+            let likeness = likeness(part, self.head(&path, seen)?, &path, seen)?;
             let is_recent = seen.stamp.modified >= since;
             let rank = (
                 likeness,
@@ -253,7 +281,7 @@ impl<'a> Scan<'a> {
             return Ok(true);
         }
         for part in parts.filter(|part| part.path().is_some()) {
-            if part.likeness(head, || Content::open(path, seen.identity))? != Likeness::Different {
+            if likeness(part, head, path, seen)? != Likeness::Different {
                 return Ok(true);
             }
         }
@@ -263,70 +291,58 @@ impl<'a> Scan<'a> {
     /// Adds the files that had the name and lost it unseen, and then the one that has it now.
     fn extend(
         &mut self,
-        name: &Path,
         chain: &mut Chain,
+        current: Option<&Seen>,
+        kin: &[&Part],
         beside: &Files,
         roots: &[PathBuf],
     ) -> io::Result<()> {
-        let since = chain.memory.since;
+        let name = &*roots[0];
+        // It is opened first, since one of the others may be its copy.
+        let current = current.filter(|seen| !self.known.contains(&seen.identity));
+        let current = current.map(|seen| Part::new(name, *seen)).transpose()?;
         let is_unseen = |(path, seen): &(&PathBuf, &Seen)| {
             let is_rotated =
                 !roots.contains(path) && roots.iter().any(|root| siblings::is_rotated(path, root));
-            is_rotated && seen.stamp.modified > since && !(1..since).contains(&seen.identity.born)
+            is_rotated && chain.memory.has_missed(seen)
         };
         let mut unseen: Vec<_> = beside.iter().filter(is_unseen).collect();
-        // The clock of a file system is coarse. A higher number is older, and a higher date newer.
-        unseen.sort_by_key(|(path, seen)| {
-            let number = path
-                .to_string_lossy()
-                .trim_end_matches(".gz")
-                .rsplit('.')
-                .next()
-                .and_then(|last| last.parse::<u16>().ok());
-            (seen.stamp.modified, std::cmp::Reverse(number), content::is_gzip(path))
-        });
+        unseen.sort_by_key(|(path, seen)| siblings::order(path, seen.stamp));
         let mut is_waiting = false;
         for (path, seen) in unseen {
             if self.known.contains(&seen.identity) {
                 continue;
-            } else if self.may_be_copy(path, *seen, chain.parts.iter())? {
+            } else if self.may_be_copy(
+                path,
+                *seen,
+                chain.parts.iter().chain(&current).chain(kin.iter().copied()),
+            )? {
                 is_waiting = true;
             } else {
-                self.adopt(chain, path, *seen)?;
-                if let [.., current, unseen] = &mut chain.parts[..]
-                    && current.path() == Some(name)
-                    && !current.is_begun()
-                {
-                    (current.id, unseen.id, current.is_saved) = (unseen.id, current.id, false);
-                    std::mem::swap(current, unseen);
-                }
+                self.adopt(chain, Part::new(path, *seen)?);
+                chain.sort_in(name);
             }
         }
-        if let Some(seen) = beside.get(name).filter(|seen| !self.known.contains(&seen.identity)) {
-            // Under a rotated name, it may be a copy of another chain's file.
-            let is_newcomer = |files: &Files| files.contains_key(name);
-            let original = siblings::originals(name)
-                .any(|stem| self.newcomers.get(&stem).is_some_and(is_newcomer));
-            if family(name) != name {
-                self.newcomers.entry(family(name).into()).or_default().insert(name.into(), *seen);
-            } else if !original {
-                self.adopt_current(name, chain, *seen)?;
-            }
+        if let Some(part) = current
+            .filter(|part| part.position.identity.is_some_and(|own| !self.known.contains(&own)))
+        {
+            self.adopt_current(name, chain, part);
         }
         chain.rotating = is_waiting;
         Ok(())
     }
 
-    fn adopt(&mut self, chain: &mut Chain, path: &Path, seen: Seen) -> io::Result<()> {
-        chain.parts.push(Part::new(chain.parts.last().map_or(0, |last| last.id + 1), path, seen)?);
-        self.known.insert(seen.identity);
-        Ok(())
+    fn adopt(&mut self, chain: &mut Chain, mut part: Part) {
+        part.id = chain.parts.last().map_or(0, |last| last.id + 1);
+        self.known.extend(part.position.identity);
+        chain.parts.push(part);
     }
 
-    fn adopt_current(&mut self, name: &Path, chain: &mut Chain, seen: Seen) -> io::Result<()> {
+    fn adopt_current(&mut self, name: &Path, chain: &mut Chain, part: Part) {
         chain.memory.link =
             name.is_symlink().then(|| name.canonicalize().ok()).flatten().map(Into::into);
-        self.adopt(chain, name, seen)
+        chain.memory.first = chain.memory.first.or(part.position.identity);
+        self.adopt(chain, part)
     }
 
     fn adopt_new_names(&mut self, chains: &mut Chains) {
@@ -362,13 +378,13 @@ impl<'a> Scan<'a> {
             if self.known.contains(&seen.identity) {
                 continue;
             }
-            let target = || Chain::new(self.tail.target(&path, self.source));
-            let chain = chains.entry(path.clone()).or_insert_with(target);
-            if let Err(error) = self.adopt_current(&path, chain, seen) {
-                self.fail(&path, &error);
-                if chain.is_spent() && !chain.is_saved() {
-                    chains.remove(&path);
+            // The chain is made first: whatever is written after its beginning is its concern.
+            let new = Chain::new(self.tail.target(&path, self.source));
+            match Part::new(&path, seen) {
+                Ok(part) => {
+                    self.adopt_current(&path, chains.entry(path.clone()).or_insert(new), part)
                 }
+                Err(error) => self.fail(&path, &error),
             }
         }
     }
@@ -414,6 +430,16 @@ impl<'a> Scan<'a> {
             }
         }
     }
+}
+
+/// The name whose rotation may give this one, or else this one itself.
+fn stem(path: &Path, chains: &Chains) -> PathBuf {
+    let original = siblings::originals(path).find(|name| chains.contains_key(name));
+    original.unwrap_or_else(|| family(path).into())
+}
+
+fn likeness(part: &Part, head: &[u8], path: &Path, seen: Seen) -> io::Result<Likeness> {
+    part.likeness(head, |at, bytes| Content::open(path, seen.identity)?.read(at, bytes))
 }
 
 fn missing(parts: &[Part]) -> impl Iterator<Item = &Part> {

@@ -1,6 +1,6 @@
 //! The files that rotation leaves beside a name.
 
-use super::content::Seen;
+use super::content::{self, Seen, Stamp};
 use regex::bytes::Regex;
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
@@ -47,6 +47,14 @@ pub fn originals(path: &Path) -> impl Iterator<Item = PathBuf> {
         .take_while(is_numeric)
         .filter(|&at| matches!(stem[at..], [b'.' | b'-' | b'_', b'0'..=b'9', ..]))
         .map(move |at| path.with_file_name(OsStr::from_bytes(&[&stem[..at], extension].concat())))
+}
+
+/// Sorts rotated files from old to new. The clock of a file system is coarse, so where it ties, a
+/// higher number is older.
+pub fn order(path: &Path, stamp: Stamp) -> impl Ord + use<> {
+    let text = path.to_string_lossy();
+    let number = text.trim_end_matches(".gz").rsplit('.').next().map(str::parse::<u16>);
+    (stamp.modified, std::cmp::Reverse(number.and_then(Result::ok)), content::is_gzip(path))
 }
 
 /// Where to look for one chain's files.
