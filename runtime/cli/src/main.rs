@@ -32,6 +32,8 @@ enum Command {
     /// List queues, and deal with one whose owner is gone
     #[command(subcommand)]
     Queue(queue::Queue),
+    /// Create a working module, with a test
+    New(build::New),
     /// Build a module from its source
     Build(build::Build),
     #[command(name = weir_sandbox::compiler::COMMAND, hide = true)]
@@ -49,6 +51,7 @@ fn main() -> ExitCode {
         Command::Token(command) => block_on(command.run()),
         Command::DeadLetters(command) => block_on(command.run()),
         Command::Queue(command) => block_on(command.run()),
+        Command::New(command) => command.run(),
         Command::Build(command) => command.run(),
         Command::Compile { seconds, memory } => weir_sandbox::compiler::serve(seconds, memory),
     };
