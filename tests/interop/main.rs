@@ -1,0 +1,4 @@
+//! weir against real servers and clients. `scripts/interop` runs these tests.
+
+mod install;
+mod server;
