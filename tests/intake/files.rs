@@ -280,6 +280,17 @@ fn file_or_folder_that_may_not_be_read_is_reported_and_read_once_it_may() {
 }
 
 #[test]
+fn rotated_file_that_may_not_be_read_does_not_hold_up_the_live_one() {
+    let scratch = read("", "1\n", 0);
+    shell(&scratch, "mv a.log a.log.2; echo 2 > a.log.1; chmod 0 a.log.1; echo 3 > a.log");
+    Ran::of(unprivileged(&scratch).arg("--once")).fails("a.log.1: Permission denied");
+    assert_eq!(messages(&scratch), ["1", "3"]);
+    shell(&scratch, "chmod 600 a.log.1");
+    Ran::of(unprivileged(&scratch).arg("--once")).exits(0);
+    assert_eq!(messages(&scratch), ["1", "3", "2"]);
+}
+
+#[test]
 fn file_is_followed_where_no_watch_can_be_registered() {
     let scratch = tail(r#"path "l/a.log""#);
     scratch.write("l/a.log", "1\n");

@@ -33,6 +33,8 @@ pub struct Memory {
     pub first: Option<Identity>,
     /// That time, or when the latest part that has been forgotten was written.
     pub since: u64,
+    /// Whether a rotation has been noticed, and not all of its files have been dealt with.
+    pub rotating: bool,
     /// Where the name led when it was last a symbolic link.
     pub link: Option<OsString>,
     held: Held,
@@ -50,8 +52,6 @@ pub struct Chain {
     pub parts: Vec<Part>,
     pub memory: Memory,
     saved: Option<Memory>,
-    /// Whether a rotation has been noticed, and not all of its files have been dealt with.
-    pub rotating: bool,
     target: Target,
     /// When each stream last had a line.
     fed: [Instant; 2],
@@ -163,14 +163,7 @@ impl Chain {
     pub fn new(target: Target) -> Chain {
         let now = content::nanos(SystemTime::now());
         let memory = Memory { began: now, since: now, ..Memory::default() };
-        Chain {
-            parts: Vec::new(),
-            memory,
-            saved: None,
-            rotating: false,
-            target,
-            fed: [Instant::now(); 2],
-        }
+        Chain { parts: Vec::new(), memory, saved: None, target, fed: [Instant::now(); 2] }
     }
 
     /// Lists what has changed since it was last saved.

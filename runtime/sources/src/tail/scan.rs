@@ -109,14 +109,14 @@ impl<'a> Scan<'a> {
                     }
                     None => {}
                 }
-                chain.rotating |= part.is_blank() && part.has_unread();
-                chain.rotating |= part.position.place == Place::Missing;
+                chain.memory.rotating |= part.is_blank() && part.has_unread();
+                chain.memory.rotating |= part.position.place == Place::Missing;
             }
-            chain.rotating |=
+            chain.memory.rotating |=
                 self.matched.get(name).is_some_and(|seen| !self.known.contains(&seen.identity));
-            if has_newcomers || chain.rotating {
+            if has_newcomers || chain.memory.rotating {
                 chain.parts.iter_mut().for_each(|part| self.verify(name, part));
-                chain.rotating |= missing(&chain.parts).next().is_some();
+                chain.memory.rotating |= missing(&chain.parts).next().is_some();
             }
         }
     }
@@ -147,7 +147,8 @@ impl<'a> Scan<'a> {
 
     /// Finds the missing parts of the chains that are rotating, and then their new ones.
     fn settle(&mut self, chains: &mut Chains) {
-        let mut rotating: Vec<_> = chains.iter_mut().filter(|(_, chain)| chain.rotating).collect();
+        let mut rotating: Vec<_> =
+            chains.iter_mut().filter(|(_, chain)| chain.memory.rotating).collect();
         if rotating.is_empty() {
             return;
         }
@@ -319,8 +320,17 @@ impl<'a> Scan<'a> {
             )? {
                 is_waiting = true;
             } else {
-                self.adopt(chain, Part::new(path, *seen)?);
-                chain.sort_in(name);
+                match Part::new(path, *seen) {
+                    // It must not hold up the live file.
+                    Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                        self.fail(path, &error);
+                        is_waiting = true;
+                    }
+                    part => {
+                        self.adopt(chain, part?);
+                        chain.sort_in(name);
+                    }
+                }
             }
         }
         if let Some(part) = current
@@ -328,7 +338,7 @@ impl<'a> Scan<'a> {
         {
             self.adopt_current(name, chain, part);
         }
-        chain.rotating = is_waiting;
+        chain.memory.rotating = is_waiting;
         Ok(())
     }
 
@@ -414,7 +424,7 @@ impl<'a> Scan<'a> {
                 Place::At(path) => {
                     let is_rotated = !is_current && !self.matched.contains_key(Path::new(path));
                     rotated += usize::from(is_rotated);
-                    is_rotated && rotated > ROTATED_KEPT && is_finished && !chain.rotating
+                    is_rotated && rotated > ROTATED_KEPT && is_finished && !chain.memory.rotating
                 }
             };
             if is_over {
