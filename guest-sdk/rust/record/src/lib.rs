@@ -17,8 +17,8 @@ pub mod write;
 
 pub use keys::{KeyScope, Keys};
 pub use path::Path;
-pub use read::{Reader, Token};
+pub use read::{Reader, Token, token};
 pub use time::Time;
-pub use validate::{Invalid, Limits, validate, validate_record};
+pub use validate::{Invalid, Limits, split_record, validate, validate_record};
 pub use view::{Array, Entries, Entry, Field, Fields, Raw, Record, Value};
 pub use write::Encode;

@@ -61,7 +61,7 @@ fn extension<'a>(bytes: &mut &'a [u8], length: u32) -> Option<Token<'a, &'a [u8]
 
 /// Takes one token off bytes that may be anything.
 #[inline(always)]
-pub(crate) fn token<'a>(bytes: &mut &'a [u8]) -> Option<Token<'a, &'a [u8]>> {
+pub fn token<'a>(bytes: &mut &'a [u8]) -> Option<Token<'a, &'a [u8]>> {
     let [marker] = fixed(bytes)?;
     // Most tokens are short strings, and a test is cheaper than the jump table below.
     if marker & 0xe0 == 0xa0 {

@@ -88,6 +88,18 @@ pub fn validate_record(bytes: &[u8], limits: Limits) -> Result<Raw<'_>, Invalid>
     }
 }
 
+/// Checks the record that the bytes start with, but not its size, and returns it and the rest.
+#[inline]
+pub fn split_record<'a>(
+    bytes: &'a [u8],
+    depth: usize,
+    keys: &mut Keys,
+) -> Result<(Raw<'a>, &'a [u8]), Invalid> {
+    keys.clear();
+    let rest = record(bytes, depth, keys)?;
+    Ok((Raw { bytes: &bytes[..bytes.len() - rest.len()] }, rest))
+}
+
 /// Each of these returns what follows the value that it checked.
 type Rest<'a> = Result<&'a [u8], Invalid>;
 
