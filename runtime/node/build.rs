@@ -1,4 +1,4 @@
-//! Builds the built-in modules, and writes the list that embeds them.
+//! Builds the built-in modules, and writes the lists that embed them.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
@@ -17,7 +17,10 @@ fn build() -> Result<(), Box<dyn std::error::Error>> {
     for input in [
         "Cargo.toml",
         "wit",
-        "guest-sdk/rust",
+        "guest-sdk/rust/Cargo.toml",
+        "guest-sdk/rust/macros",
+        "guest-sdk/rust/record/src",
+        "guest-sdk/rust/src",
         "filters/builtin",
         "filters/common",
         "runtime/event/src",
@@ -28,14 +31,19 @@ fn build() -> Result<(), Box<dyn std::error::Error>> {
         .args(["--print", "target-libdir", "--target", TARGET])
         .output()?;
     if !Path::new(String::from_utf8(libraries.stdout)?.trim()).is_dir() {
-        return Err(format!("weir's built-in filters are WebAssembly. Run `rustup target add {TARGET}`, and build again").into());
+        return Err(format!("weir's built-in modules are WebAssembly. Run `rustup target add {TARGET}`, and build again").into());
     }
 
-    let mut names = Vec::new();
+    // The folder `output-NAME` holds the output NAME, and any other holds a filter.
+    let mut modules = Vec::new();
     for folder in fs::read_dir(root.join("filters/builtin"))? {
-        names.push(folder?.file_name().to_string_lossy().into_owned());
+        let folder = folder?.file_name().to_string_lossy().into_owned();
+        modules.push(match folder.strip_prefix("output-") {
+            Some(name) => ("output", name.to_owned()),
+            None => ("filter", folder),
+        });
     }
-    names.sort();
+    modules.sort();
     // The outer build has locked its own folder. Every profile shares this one, beside theirs.
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let guests = out.ancestors().nth(4).unwrap_or(&out).join("guests");
@@ -44,23 +52,21 @@ fn build() -> Result<(), Box<dyn std::error::Error>> {
         .current_dir(&root)
         .args(["build", "--profile", profile, "--target", TARGET, "--target-dir"])
         .arg(&guests)
-        .args(names.iter().map(|name| format!("--package=weir-filter-{name}")))
+        .args(modules.iter().map(|(kind, name)| format!("--package=weir-{kind}-{name}")))
         .env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+simd128")
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .status()?;
     if !status.success() {
-        return Err("the built-in filters did not build".into());
+        return Err("the built-in modules did not build".into());
     }
 
-    let entry = |name: &String| {
-        let module = guests
-            .join(TARGET)
-            .join(profile)
-            .join(format!("weir_filter_{}.wasm", name.replace('-', "_")));
-        format!("({name:?}, include_bytes!({module:?})),")
-    };
-    Ok(fs::write(
-        out.join("builtin.rs"),
-        format!("&[{}]", names.iter().map(entry).collect::<String>()),
-    )?)
+    let built = guests.join(TARGET).join(profile);
+    for (wanted, list) in [("filter", "builtin.rs"), ("output", "builtin_outputs.rs")] {
+        let entries = modules.iter().filter(|(kind, _)| *kind == wanted).map(|(kind, name)| {
+            let module = built.join(format!("weir_{kind}_{}.wasm", name.replace('-', "_")));
+            format!("({name:?}, include_bytes!({module:?})),")
+        });
+        fs::write(out.join(list), format!("&[{}]", entries.collect::<String>()))?;
+    }
+    Ok(())
 }

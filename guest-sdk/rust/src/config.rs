@@ -32,10 +32,16 @@ impl ConfigError {
         self.key.insert(0, key.to_string());
         self
     }
+}
 
-    pub(crate) fn into_wit(self) -> wit::ConfigError {
-        wit::ConfigError { key: self.key, message: self.message }
-    }
+/// Makes a module from the configuration that the host gives.
+pub(crate) fn build<C: de::DeserializeOwned, T>(
+    config: &[u8],
+    new: impl FnOnce(C) -> Result<T, ConfigError>,
+) -> Result<T, wit::ConfigError> {
+    let config = weir_record::validate_record(config, Limits::WIDEST).map_err(ConfigError::new);
+    let module = config.and_then(crate::de::config).and_then(new);
+    module.map_err(|ConfigError { key, message }| wit::ConfigError { key, message })
 }
 
 impl Display for ConfigError {
@@ -71,7 +77,7 @@ impl de::Error for ConfigError {
     }
 }
 
-/// The configuration of a filter that takes none.
+/// The configuration of a module that takes none.
 #[derive(serde::Deserialize)]
 pub struct NoConfig {}
 
@@ -102,6 +108,29 @@ impl<'de> Deserialize<'de> for Span {
         let duration = humantime::parse_duration(&String::deserialize(deserializer)?).ok();
         let needed = || de::Error::custom("a duration above zero is needed here, such as \"10s\"");
         duration.filter(|duration| !duration.is_zero()).map(Span).ok_or_else(needed)
+    }
+}
+
+/// A number of bytes above zero, such as `4096`, `"64KiB"` or `"1MB"`.
+#[derive(Clone, Copy, Debug)]
+pub struct Size(pub usize);
+
+impl<'de> Deserialize<'de> for Size {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(serde::Deserialize)]
+        #[serde(untagged)]
+        enum Written {
+            Bytes(u64),
+            Text(Parsed<bytesize::ByteSize>),
+        }
+        let bytes = match Written::deserialize(deserializer) {
+            Ok(Written::Bytes(bytes)) => bytes,
+            Ok(Written::Text(size)) => size.as_u64(),
+            Err(_) => 0,
+        };
+        let needed =
+            || de::Error::custom("a size from 1B to 2GiB is needed here, such as \"1MiB\"");
+        (1..=2 << 30).contains(&bytes).then_some(Size(bytes as usize)).ok_or_else(needed)
     }
 }
 

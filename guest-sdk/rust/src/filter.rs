@@ -1,10 +1,10 @@
 use crate::bindings::exports::weir::plugin::filtering::{self as wit, Passed, Reply, Traits};
 use crate::bindings::weir::plugin::types::{Batch, Refusal};
 use crate::event::Arena;
-use crate::{ConfigError, Event, Result, de, state};
+use crate::{ConfigError, Emitter, Event, Result, config, milliseconds, state};
 use serde::de::DeserializeOwned;
 use std::time::Duration;
-use weir_record::{Entries, Limits, Time};
+use weir_record::{Entries, Time};
 
 /// What becomes of an event.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,31 +50,6 @@ pub trait Filter: Sized {
     fn shutdown(&mut self) {}
 }
 
-/// Takes the events of a tick.
-pub struct Emitter<'a> {
-    arena: &'a Arena,
-    batches: Vec<Batch>,
-}
-
-impl<'a> Emitter<'a> {
-    /// An event with no fields, to fill and then [`emit`](Emitter::emit).
-    pub fn event(&self, tag: &str, time: Time) -> Event<'a> {
-        let mut event = Event::new(self.arena, "", time);
-        event.set_tag(tag);
-        event
-    }
-
-    /// Passes an event on.
-    pub fn emit(&mut self, event: Event) {
-        for event in [&event].into_iter().chain(&event.emitted) {
-            if self.batches.last().is_none_or(|batch| batch.tag != event.tag()) {
-                self.batches.push(Batch { tag: event.tag().to_owned(), entries: Vec::new() });
-            }
-            event.write(&mut self.batches.last_mut().expect("one was just added").entries);
-        }
-    }
-}
-
 /// Runs a [`Filter`] behind the module interface.
 pub struct Driver<F> {
     filter: F,
@@ -86,10 +61,8 @@ impl<F: Filter> Driver<F> {
         config: &[u8],
         stateless: bool,
     ) -> Result<(Driver<F>, Traits), wit::ConfigError> {
-        let config = weir_record::validate_record(config, Limits::WIDEST).map_err(ConfigError::new);
-        let filter = config.and_then(de::config).and_then(F::new).map_err(ConfigError::into_wit)?;
-        let interval = filter.tick_interval().map(|interval| interval.as_millis());
-        let tick_milliseconds = interval.map(|millis| millis.try_into().unwrap_or(u32::MAX));
+        let filter = config::build(config, F::new)?;
+        let tick_milliseconds = filter.tick_interval().map(milliseconds);
         Ok((Driver { filter, arena: Arena::default() }, Traits { stateless, tick_milliseconds }))
     }
 
@@ -131,7 +104,7 @@ impl<F: Filter> Driver<F> {
 
     pub fn tick(&mut self, last: bool) -> Vec<Batch> {
         self.arena.reset();
-        let mut out = Emitter { arena: &self.arena, batches: Vec::new() };
+        let mut out = Emitter::new(&self.arena);
         // The interface has no error for a tick, and a trap discards its changes.
         self.filter.tick(last, &mut out).unwrap_or_else(|error| panic!("the tick failed: {error}"));
         state::end_event(true);
@@ -157,51 +130,4 @@ fn pass(event: &Event, index: u32, batch: &Batch, passed: &mut Vec<Passed>) {
         });
     }
     event.write(&mut passed.last_mut().expect("one was just added").entries);
-}
-
-/// What `#[weir::filter]` expands to.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! export_filter {
-    ($filter:ty, $stateless:expr) => {
-        use $crate::bindings::exports::weir::plugin::filtering as wit;
-
-        ::std::thread_local! {
-            static DRIVER: ::std::cell::RefCell<Option<$crate::Driver<$filter>>> =
-                const { ::std::cell::RefCell::new(None) };
-        }
-
-        fn with_driver<T>(call: impl FnOnce(&mut $crate::Driver<$filter>) -> T) -> T {
-            DRIVER.with_borrow_mut(|driver| call(driver.as_mut().expect("configure comes first")))
-        }
-
-        pub struct WeirExports;
-
-        impl wit::Guest for WeirExports {
-            fn configure(config: Vec<u8>) -> ::std::result::Result<wit::Traits, wit::ConfigError> {
-                let (driver, traits) = $crate::Driver::configure(&config, $stateless)?;
-                DRIVER.set(Some(driver));
-                Ok(traits)
-            }
-
-            fn process(batches: Vec<wit::Batch>) -> wit::Reply {
-                // SAFETY: only the host calls this, and it passes valid batches.
-                with_driver(|driver| unsafe { driver.process(&batches) })
-            }
-
-            fn tick(last: bool) -> Vec<wit::Batch> {
-                with_driver(|driver| driver.tick(last))
-            }
-
-            fn shutdown() {
-                with_driver(|driver| driver.shutdown())
-            }
-        }
-
-        #[cfg(target_arch = "wasm32")]
-        $crate::bindings::export!(WeirExports);
-        // Elsewhere nothing is exported, and this keeps the filter from being dead code.
-        #[cfg(not(target_arch = "wasm32"))]
-        const _: fn() = <WeirExports as wit::Guest>::shutdown;
-    };
 }

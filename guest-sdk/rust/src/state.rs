@@ -1,7 +1,7 @@
 //! Keys and values that are committed with the events that changed them.
 //!
 //! They survive traps, new versions and restarts, which the module's own memory does not. When a
-//! filter returns an error, the changes that it made for that event are undone.
+//! module returns an error, the changes that it made for that event, delivery or poll are undone.
 
 use crate::Result;
 use crate::bindings::weir::plugin::state as host;
