@@ -42,6 +42,7 @@ impl Committer {
                 _ if state.pending.is_empty() => None,
                 Some(until) if !state.pending.iter().any(|step| step.may_overtake) => Some(until),
                 None if state.pending_size >= GATHERED
+                    || is_hurried(&state)
                     || state.pending.iter().any(|step| step.done.is_some()) =>
                 {
                     Some(now)
@@ -149,6 +150,11 @@ impl Committer {
         shared.changed(state);
         Ok(())
     }
+}
+
+fn is_hurried(state: &State) -> bool {
+    let mut intakes = state.intakes.iter().filter_map(|id| state.queues.get(id));
+    intakes.any(|queue| queue.durable < queue.hurried)
 }
 
 /// Lines up the batches that have waited too long in intake queues, and says when the next will.

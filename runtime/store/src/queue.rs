@@ -173,6 +173,18 @@ impl Queue {
         }
     }
 
+    /// Waits until all that was pushed before the mark would survive a crash: it is written down
+    /// here, or the step that took it is committed. With `hurry`, no commit gathers until then.
+    pub async fn secured(&self, mark: Mark, hurry: bool) {
+        let shared = &self.store.0;
+        if hurry {
+            self.with(|queue| queue.hurried = queue.hurried.max(mark));
+            shared.wake_committer.notify_one();
+        }
+        let check = |state: &mut State| (state.queues.get(&self.id)?.durable >= mark).then_some(());
+        shared.until(&shared.changes, check).await;
+    }
+
     /// Waits until more may be [pushed](Queue::push). A `paced` sender, one that can wait, is also
     /// kept from running ahead of a reader that is keeping up, which would only cost disk writes.
     pub async fn intake_room(&self, paced: bool) {

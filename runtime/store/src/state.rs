@@ -112,6 +112,8 @@ pub(crate) struct QueueState {
     pub durable: Mark,
     /// For an intake queue: given to the committer up to here.
     pub lined_up: Mark,
+    /// For an intake queue: a sender is idle until it is durable up to here.
+    pub hurried: Mark,
     /// Readable up to here.
     pub visible: Mark,
     /// Appended up to here.
