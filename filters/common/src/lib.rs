@@ -1,8 +1,12 @@
-//! What several built-in filters share.
+//! What several built-in modules share.
 
 mod ledger;
+mod number;
+mod requests;
 
 pub use ledger::Ledger;
+pub use number::Number;
+pub use requests::{RequestSize, Turn, with_headers};
 
 use jiff::tz::TimeZone;
 use sha2::{Digest, Sha256};

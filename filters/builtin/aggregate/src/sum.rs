@@ -1,4 +1,5 @@
 use weir::Value;
+use weir_filter_common::Number;
 
 /// A sum that is exact for as long as its terms are integers.
 #[derive(Clone, Copy, Default)]
@@ -13,20 +14,11 @@ impl Sum {
 
     /// A number, or one written as text. What logs write for "no value" adds nothing.
     pub fn of(value: Option<Value>) -> Option<Sum> {
-        let integer = |integers| Some(Sum { integers, floats: None });
-        let float =
-            |float: f64| float.is_finite().then_some(Sum { integers: 0, floats: Some(float) });
-        match value {
-            None | Some(Value::Nil | Value::Str("" | "-")) => integer(0),
-            Some(Value::Int(number)) => integer(number.into()),
-            Some(Value::BigInt(number)) => integer(number.into()),
-            Some(Value::Float(number)) => float(number),
-            Some(Value::Str(text)) => match text.parse::<i128>() {
-                Ok(number) if number.unsigned_abs() <= u64::MAX.into() => integer(number),
-                _ => float(text.parse().ok()?),
-            },
-            _ => None,
-        }
+        Some(match Number::of(value)? {
+            Number::Absent => Sum::default(),
+            Number::Integer(integers) => Sum { integers, floats: None },
+            Number::Float(float) => Sum { integers: 0, floats: Some(float) },
+        })
     }
 
     pub fn plus(self, other: Sum) -> Sum {
