@@ -1,1 +1,8 @@
-//! The SDKs, and the commands that create, build and test modules.
+//! The conformance suite in each language, and the commands that make and test modules.
+//!
+//! `cargo test --workspace --test languages python::` runs one language.
+
+#[macro_use]
+mod suite;
+
+mod rust;

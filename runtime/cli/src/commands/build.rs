@@ -1,5 +1,7 @@
 use crate::print;
 use anyhow::{Context, Result, ensure};
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use weir_kit::{Kind, Language, Recipe};
 
@@ -41,9 +43,21 @@ pub struct How {
 }
 
 impl How {
-    pub fn build(&self, path: &Path) -> Result<Vec<u8>> {
+    fn build(&self, path: &Path) -> Result<Vec<u8>> {
         let recipe = Recipe { language: self.lang, kind: self.kind, command: self.command };
         weir_kit::build(path, recipe)
+    }
+
+    /// The module that is built from this path, or that is there already, as far as `limit`.
+    pub fn module(&self, path: &Path, limit: u64) -> Result<Vec<u8>> {
+        if weir_kit::is_source(path) {
+            return self.build(path);
+        }
+        let mut bytes = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take(limit).read_to_end(&mut bytes))
+            .with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(bytes)
     }
 }
 

@@ -1,9 +1,8 @@
+use super::build::How;
 use super::{Nodes, segment};
 use crate::print::{self, or_dash, row, short};
 use anyhow::{Context, Result, ensure};
 use std::cell::OnceCell;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use weir_node::api::{LogLine, LogOrder, ModuleEntry, PushOrder, Pushed, RollbackOrder, Scope};
 use weir_node::{Access, Client};
@@ -14,7 +13,10 @@ pub enum Module {
     Push {
         #[command(flatten)]
         slot: Slot,
+        /// A module, or the folder or single file to build it from
         file: PathBuf,
+        #[command(flatten)]
+        how: How,
         /// Push it even if it fails on recent events that the current version does not fail on
         #[arg(long)]
         force: bool,
@@ -98,23 +100,22 @@ impl Slot {
         Ok(())
     }
 
-    async fn push(&self, file: &Path, order: PushOrder) -> Result<()> {
-        let unreadable = || format!("cannot read {}", file.display());
-        let (scope, opened) =
-            (Scope { tenant: self.tenant.clone() }, File::open(file).with_context(unreadable)?);
-        // Read once, so that every node gets the same version, and only as far as a node takes.
+    async fn push(&self, file: &Path, how: &How, order: PushOrder) -> Result<()> {
+        let scope = Scope { tenant: self.tenant.clone() };
+        file.metadata().with_context(|| format!("cannot read {}", file.display()))?;
+        // Read or built once, so that every node gets the same version, and only after a node has
+        // answered, so that a wrong name or token costs no build.
         let module = OnceCell::new();
         self.on_each(async |client, prefix| {
             let entry: ModuleEntry =
                 client.call(&self.route("GET", ""), &scope, Default::default()).await?;
-            let mut bytes = Vec::new();
-            if module.get().is_none() {
-                (&opened)
-                    .take(entry.max_size.saturating_add(1))
-                    .read_to_end(&mut bytes)
-                    .with_context(unreadable)?;
-            }
-            let bytes = module.get_or_init(|| bytes);
+            let bytes = match module.get() {
+                Some(bytes) => bytes,
+                None => {
+                    let bytes = how.module(file, entry.max_size.saturating_add(1))?;
+                    module.get_or_init(|| bytes)
+                }
+            };
             ensure!(bytes.len() as u64 <= entry.max_size, entry.too_large());
             let pushed: Pushed =
                 client.call(&self.route("PUT", ""), &order, bytes.clone().into()).await?;
@@ -201,9 +202,10 @@ impl Slot {
 impl Module {
     pub async fn run(self) -> Result<()> {
         match self {
-            Module::Push { slot, file, force, dry_run, probation } => {
+            Module::Push { slot, file, how, force, dry_run, probation } => {
                 slot.push(
                     &file,
+                    &how,
                     PushOrder { tenant: slot.tenant.clone(), force, dry_run, probation },
                 )
                 .await

@@ -66,7 +66,10 @@ fn single_file(job: &Job, file: &Path) -> Result<Vec<u8>> {
         format!("[workspace]\n[package]\nname = \"{name}\"\nedition = \"2024\"\n{target}");
     fs::write(job.scratch.join("Cargo.toml"), manifest)?;
     pin_dependencies(job, &job.scratch)?;
-    let shared = tool::cache()?.join("rust-target");
+    let shared = match std::env::var_os("CARGO_TARGET_DIR") {
+        Some(chosen) => std::path::absolute(chosen)?,
+        None => tool::cache()?.join("rust-target"),
+    };
     cargo(job, &job.scratch, &[Path::new("--target-dir"), &shared])
 }
 
