@@ -62,6 +62,27 @@ impl Builder {
         self.len += 1;
     }
 
+    /// Adds a record that has passed every check but that of its size.
+    #[inline]
+    pub fn push_raw(&mut self, time: Time, record: Raw) -> Result<(), Invalid> {
+        let header = write::entry_header(time);
+        if !matches!(record.bytes(), [0x80..=0x8f | 0xde | 0xdf, ..]) {
+            return Err(Invalid::NotAMap);
+        } else if header.len() + record.bytes().len() > self.limits.entry_size() {
+            return Err(Invalid::TooLarge);
+        }
+        self.last_start = self.bytes.len();
+        self.bytes.extend_from_slice(&header);
+        self.bytes.extend_from_slice(record.bytes());
+        self.len += 1;
+        Ok(())
+    }
+
+    /// Room for a check of keys, between entries.
+    pub fn keys(&mut self) -> &mut Keys {
+        &mut self.keys
+    }
+
     /// Starts an entry. It is discarded unless it is finished.
     #[inline]
     pub fn draft(&mut self) -> Draft<'_> {

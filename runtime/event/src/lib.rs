@@ -1,5 +1,5 @@
-//! Events, with no I/O: how they are held ([`Batch`]), read ([`format`], [`json`]), matched
-//! ([`Pattern`]) and turned into names ([`Template`]).
+//! Events, with no I/O: how they are held ([`Batch`]), read ([`format`], [`json`],
+//! [`msgpack`], [`forward`]), matched ([`Pattern`]) and turned into names ([`Template`]).
 //!
 //! Parsers write msgpack straight into a [`Builder`], and everything after them borrows those
 //! bytes through the view in `weir_record`. Nothing here builds a tree of an event.
@@ -7,7 +7,13 @@
 mod batch;
 mod builder;
 pub mod format;
+#[cfg(not(target_family = "wasm"))]
+pub mod forward;
+#[cfg(not(target_family = "wasm"))]
+pub mod gzip;
 pub mod json;
+#[cfg(not(target_family = "wasm"))]
+pub mod msgpack;
 mod pattern;
 mod tag;
 mod template;

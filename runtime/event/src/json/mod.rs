@@ -1,9 +1,11 @@
 //! JSON to and from msgpack, in one pass each and with no tree in between.
 
 mod read;
+mod split;
 mod write;
 
 pub use read::{Error, read_object};
+pub use split::{Scanner, records};
 pub use write::{to_text, write_fields, write_string, write_value};
 
 use wide::u8x16;
