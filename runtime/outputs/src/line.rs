@@ -17,11 +17,23 @@ impl LineFormat {
     /// Reads `format`, `time-key` and `tag-key`. Also returns the format's name, if one is given.
     pub fn read(options: &mut Options) -> weir_config::Result<(LineFormat, Option<&'static str>)> {
         let name = options.choice("format", &[("json", "json"), ("text", "text")])?;
+        Ok((LineFormat::with_keys(name == Some("text"), options)?, name))
+    }
+
+    /// Reads `time-key` and `tag-key`.
+    pub fn with_keys(is_text: bool, options: &mut Options) -> weir_config::Result<LineFormat> {
         let (time_key, tag_key) = (options.get("time-key")?, options.get("tag-key")?);
         if time_key.is_some() && time_key == tag_key {
             return Err(options.place().error("`time-key` and `tag-key` cannot be the same field"));
         }
-        Ok((LineFormat { is_text: name == Some("text"), time_key, tag_key }, name))
+        Ok(LineFormat { is_text, time_key, tag_key })
+    }
+
+    /// The same format with `time` added, unless it adds the time, or that field, already.
+    #[cfg(feature = "kafka")]
+    pub fn with_time(&self) -> Option<LineFormat> {
+        (self.time_key.is_none() && self.tag_key.as_deref() != Some("time"))
+            .then(|| LineFormat { time_key: Some("time".into()), ..self.clone() })
     }
 
     /// Writes the record that the reader stands at, with a line feed, and moves past it.
