@@ -165,6 +165,26 @@ impl Node {
         }
     }
 
+    /// Its arguments, which are text.
+    pub fn texts(&self) -> Result<Vec<&str>> {
+        self.values()?.iter().map(Scalar::text).collect()
+    }
+
+    /// Its members as settings that are not weir's: each one's node, name and value as text.
+    pub fn settings(&self) -> Result<Vec<(&Node, &str, String)>> {
+        if let Some(extra) = self.arguments.first() {
+            return Err(extra.place.error(format!("`{}` takes no value here", self.name)));
+        }
+        let value = |member: &Node| match member.values()? {
+            [one] => Ok(match one.value()? {
+                KdlValue::String(text) => text.clone(),
+                other => other.to_string().trim_start_matches('#').to_owned(),
+            }),
+            _ => Err(member.place.error(format!("`{}` takes one value", member.name))),
+        };
+        self.members().map(|member| Ok((member, &*member.name, value(member)?))).collect()
+    }
+
     /// Its arguments as globs that start at the file's folder, whatever that folder is called.
     pub fn globs(&self) -> Result<Vec<glob::Pattern>> {
         let folder = glob::Pattern::escape(&self.place.folder().to_string_lossy());

@@ -145,7 +145,7 @@ impl Committer {
             for (id, mark) in step.reveals {
                 state.reveal(id, mark);
             }
-            step.done.map(|done| done.send(()));
+            step.done.into_iter().chain(step.receipts).for_each(|done| _ = done.send(()));
         }
         shared.changed(state);
         Ok(())

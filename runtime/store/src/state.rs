@@ -80,6 +80,7 @@ pub(crate) struct Pending {
     pub size: u64,
     pub may_overtake: bool,
     pub done: Option<oneshot::Sender<()>>,
+    pub receipts: Vec<oneshot::Sender<()>>,
 }
 
 /// A batch in memory.
@@ -265,7 +266,8 @@ impl State {
     /// Gives a step's batches their places, and lines it up for the committer.
     pub fn submit(&mut self, step: Step, done: Option<oneshot::Sender<()>>) {
         let may_overtake = step.may_overtake && step.appends.is_empty();
-        let mut pending = Pending { may_overtake, done, ..Pending::default() };
+        let mut pending =
+            Pending { may_overtake, done, receipts: step.receipts, ..Pending::default() };
         for (stored, queues) in step.appends {
             let mut places = Vec::with_capacity(queues.len());
             for id in queues {

@@ -2,6 +2,7 @@ use crate::state::Op;
 use crate::{Mark, Queue, segment};
 use bytes::Bytes;
 use std::sync::Arc;
+use tokio::sync::oneshot;
 use weir_event::{Batch, Limits};
 
 /// A batch with what the journal and the segments need to write it.
@@ -46,6 +47,7 @@ pub struct Step {
     pub(crate) appends: Vec<(Arc<Stored>, Vec<u32>)>,
     pub(crate) ops: Vec<Op>,
     pub(crate) may_overtake: bool,
+    pub(crate) receipts: Vec<oneshot::Sender<()>>,
 }
 
 impl Step {
@@ -73,14 +75,20 @@ impl Step {
         self.ops.push(Op::Put { space: space.clone(), key: key.into(), value });
     }
 
+    /// Asks for word once the step is durable. It does not hurry the commit.
+    pub fn confirm(&mut self, receipt: oneshot::Sender<()>) {
+        self.receipts.push(receipt);
+    }
+
     /// Adds all of another step, after what this one has.
     pub fn merge(&mut self, mut other: Step) {
         self.appends.append(&mut other.appends);
         self.ops.append(&mut other.ops);
+        self.receipts.append(&mut other.receipts);
     }
 
     /// Whether it changes nothing.
     pub fn is_empty(&self) -> bool {
-        self.appends.is_empty() && self.ops.is_empty()
+        self.appends.is_empty() && self.ops.is_empty() && self.receipts.is_empty()
     }
 }
