@@ -1,6 +1,6 @@
 //! What every source, filter and output has in common.
 
-use crate::{FromNode, Node, Options, Place, Result, Size};
+use crate::{ExecSettings, FromNode, Node, Options, Place, Result, SandboxSettings, Size};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -22,26 +22,12 @@ pub struct Component {
     pub kind: Kind,
     pub sandbox: SandboxSettings,
     pub queue: QueueSettings,
+    /// For `filter exec`, whose `kind` is that of its `module`.
+    pub exec: Option<ExecSettings>,
     /// Its own options, placed at the word that names its kind.
     pub options: Node,
     /// Its options for the host.
     host: Node,
-}
-
-/// A module's limits and grants.
-#[derive(Clone, Debug)]
-pub struct SandboxSettings {
-    pub memory: u64,
-    pub instances: usize,
-    pub timeout: Duration,
-    pub max_state: u64,
-    /// The folders of `allow-read`: as each is written, which is the module's name for it, and as
-    /// the node finds it.
-    pub readable: Vec<(String, PathBuf)>,
-    /// Hosts, in lower case and without brackets, and their ports.
-    pub allow_tcp: Vec<(String, u16)>,
-    pub allow_stdout: bool,
-    pub env: Vec<(String, String)>,
 }
 
 /// What a full queue does.
@@ -95,75 +81,7 @@ impl FromNode for QueueSettings {
     }
 }
 
-impl Default for SandboxSettings {
-    fn default() -> SandboxSettings {
-        static CORES: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| {
-            std::thread::available_parallelism().map_or(1, usize::from)
-        });
-        SandboxSettings {
-            memory: 256 << 20,
-            instances: CORES.min(4),
-            timeout: Duration::from_secs(2),
-            max_state: 16 << 20,
-            readable: Vec::new(),
-            allow_tcp: Vec::new(),
-            allow_stdout: false,
-            env: Vec::new(),
-        }
-    }
-}
-
-impl SandboxSettings {
-    fn read(options: &mut Options) -> Result<SandboxSettings> {
-        let mut settings = SandboxSettings::default();
-        settings.memory = options.get("memory")?.map_or(settings.memory, |Size(size)| size);
-        settings.instances = options.get("instances")?.unwrap_or(settings.instances);
-        settings.timeout = options.get("timeout")?.unwrap_or(settings.timeout);
-        settings.max_state =
-            options.get("max-state")?.map_or(settings.max_state, |Size(size)| size);
-        settings.allow_stdout = options.get("allow-stdout")?.unwrap_or(false);
-        for node in options.all(&["allow-read"]) {
-            for scalar in node.values()? {
-                let folder: PathBuf =
-                    scalar.place.folder().join(scalar.text()?).components().collect();
-                if !folder.is_dir() {
-                    return Err(scalar
-                        .place
-                        .error(format!("{} is not a folder", folder.display())));
-                }
-                settings.readable.push((scalar.text()?.to_owned(), folder));
-            }
-        }
-        for node in options.all(&["allow-tcp"]) {
-            for scalar in node.values()? {
-                let needed = "a host and a port are needed here, such as \"db.internal:5432\"";
-                let pair = host_and_port(scalar.text()?);
-                settings.allow_tcp.push(pair.ok_or_else(|| scalar.place.error(needed))?);
-            }
-        }
-        // `env NAME` passes on the node's variable, and `env NAME="text"` sets one.
-        for node in options.all(&["env"]) {
-            for scalar in &node.arguments {
-                let name = scalar.text()?;
-                settings.env.extend(std::env::var(name).map(|value| (name.to_owned(), value)));
-            }
-            for member in node.members() {
-                settings.env.push((member.name.clone(), String::from_node(member)?));
-            }
-        }
-        Ok(settings)
-    }
-}
-
-fn host_and_port(text: &str) -> Option<(String, u16)> {
-    let (host, port) = text.rsplit_once(':')?;
-    let host = host.trim_start_matches('[').trim_end_matches(']').to_ascii_lowercase();
-    let is_host = host.parse::<std::net::IpAddr>().is_ok()
-        || !host.is_empty() && host.bytes().all(is_name_byte);
-    Some((host, port.parse().ok().filter(|&port| is_host && port != 0)?))
-}
-
-fn is_name_byte(byte: u8) -> bool {
+pub(crate) fn is_name_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)
 }
 
@@ -202,6 +120,32 @@ impl Node {
     }
 }
 
+/// The argument that names a component or a module.
+struct Word {
+    node: Node,
+    text: String,
+    is_upload: bool,
+}
+
+impl Word {
+    fn new(mut node: Node) -> Result<Word> {
+        let is_upload =
+            node.arguments.first_mut().is_some_and(|first| std::mem::take(&mut first.upload));
+        Ok(Word { text: String::from_node(&node)?, node, is_upload })
+    }
+
+    /// What it names, with the properties that stand beside it.
+    fn kind(&self, properties: &mut Options) -> Result<Kind> {
+        Ok(if self.is_upload {
+            Kind::Upload { name: self.node.parse(name)?, initial: properties.get("initial")? }
+        } else if self.text.contains(['/', '.']) {
+            Kind::File { path: PathBuf::from_node(&self.node)?, sha256: properties.get("sha256")? }
+        } else {
+            Kind::Named(self.text.clone())
+        })
+    }
+}
+
 impl Component {
     /// Reads a component. `extra` reads the options for the host that only its role has, and
     /// `default_id` is given its name and its own options.
@@ -210,48 +154,64 @@ impl Component {
         default_id: impl FnOnce(&str, &Node) -> String,
         extra: impl FnOnce(&mut Options) -> Result<T>,
     ) -> Result<(Component, T)> {
-        let (mut word, mut host) = node.split_arguments();
-        let is_upload =
-            word.arguments.first_mut().is_some_and(|first| std::mem::take(&mut first.upload));
-        let text = String::from_node(&word)?;
-        let scalar = &word.arguments[0];
+        let (word, mut host) = node.split_arguments();
+        let word = Word::new(word)?;
         let children = host.children.take().unwrap_or_default().into_iter();
         let (for_host, own) = children.partition(|child| match &*child.name {
             "sandbox" | "queue" => true,
             name => name == "filter" && node.name == "source",
         });
         host.children = Some(for_host);
-        let place = scalar.place.clone();
         let options = Node {
-            name: text.clone(),
-            place,
+            name: word.text.clone(),
+            place: word.node.arguments[0].place.clone(),
             arguments: Vec::new(),
             properties: Vec::new(),
             children: Some(own),
         };
 
         let component = host.read(|read| {
-            let (kind, name) = if is_upload {
-                (Kind::Upload { name: word.parse(name)?, initial: read.get("initial")? }, &*text)
-            } else if text.contains(['/', '.']) {
-                let kind =
-                    Kind::File { path: PathBuf::from_node(&word)?, sha256: read.get("sha256")? };
-                (kind, short_name(&text))
-            } else {
-                (Kind::Named(text.clone()), &*text)
-            };
+            let kind = word.kind(read)?;
+            let name = if word.is_upload { &word.text } else { short_name(&word.text) };
             let id = read.parse("id", id)?.unwrap_or_else(|| default_id(name, &options));
-            let sandbox = read.block("sandbox", SandboxSettings::read)?.unwrap_or_default();
+            let defaults = match &*node.name {
+                "filter" => SandboxSettings::default(),
+                _ => SandboxSettings::patient(),
+            };
+            let sandbox =
+                read.block("sandbox", |options| defaults.changed_by(options))?.unwrap_or(defaults);
             let queue = read.get("queue")?.unwrap_or_default();
-            Ok((Component { id, kind, sandbox, queue, options, host: host.clone() }, extra(read)?))
+            let (exec, host) = (None, host.clone());
+            Ok((Component { id, kind, sandbox, queue, exec, options, host }, extra(read)?))
         });
-        let (component, extra) = component.map_err(|error| {
+        let (mut component, extra) = component.map_err(|error| {
             error.or_choices(&format!("the {}'s own options go in braces", node.name))
         })?;
         if node.name == "filter" {
             component.refuse("queue", "a filter has no queue: give its block one")?;
+            if component.name() == Some("exec") {
+                component.read_exec()?;
+            }
         }
         Ok((component, extra))
+    }
+
+    fn read_exec(&mut self) -> Result<()> {
+        if let Some(node) = self.host.member("sandbox").and_then(|node| node.member("allow-stdout"))
+        {
+            return Err(node.place.error("a program's standard output carries its events"));
+        }
+        (self.kind, self.exec) = self.options.read(|options| {
+            let module = options.required("module")?;
+            let (word, rest) = module.split_arguments();
+            match rest.read(|properties| Word::new(word)?.kind(properties))? {
+                Kind::Named(_) => Err(module
+                    .place
+                    .error("`module` takes a file, such as \"./name.wasm\", or (upload)name")),
+                kind => Ok((kind, Some(ExecSettings::read(options)?))),
+            }
+        })?;
+        Ok(())
     }
 
     /// An error if it has this option for the host, which would do nothing.
@@ -266,15 +226,12 @@ impl Component {
 
     /// What a list of weir's own has under its name. An error also suggests the `other` names.
     pub fn native<T: Copy>(&self, role: &str, list: &[(&str, T)], other: &[&str]) -> Result<T> {
-        let Some(name) = self.name() else {
-            return Err(self
-                .place()
-                .error(format!("a module can be a filter, but not this {role}")));
-        };
+        let name = &*self.options.name;
         let known: Vec<&str> =
             list.iter().map(|(name, _)| *name).chain(other.iter().copied()).collect();
         let found = list.iter().find(|(known, _)| *known == name).map(|(_, found)| *found);
-        found.ok_or_else(|| self.place().unknown(role, name, &known))
+        let help = "a module's file is written with its path, such as \"./name.wasm\"";
+        found.ok_or_else(|| self.place().unknown(role, name, &known).or_choices(help))
     }
 
     /// Its name, or its file's without `.wasm`.

@@ -8,17 +8,21 @@
 mod admin;
 mod component;
 mod error;
+mod exec;
 mod file;
 mod graph;
 mod node;
 mod options;
+mod sandbox;
 
 pub use admin::{Admin, ListedToken, Role};
-pub use component::{Component, Kind, QueueSettings, SandboxSettings, WhenFull, is_name};
+pub use component::{Component, Kind, QueueSettings, WhenFull, is_name};
 pub use error::{Error, Errors, Place};
+pub use exec::{ExecSettings, StreamFormat};
 pub use graph::{Block, Config, DeadLetterSettings, Source, Tenant, TopFilter};
 pub use node::Node;
 pub use options::{FromNode, Options, Size, parse_duration};
+pub use sandbox::{HttpGrant, HttpOrigin, SandboxSettings};
 
 /// The result of reading settings.
 pub type Result<T> = std::result::Result<T, Error>;

@@ -11,6 +11,7 @@ use hyper::{Request, Uri, header};
 use hyper_util::rt::TokioIo;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::sync::Arc;
@@ -90,6 +91,14 @@ impl Client {
         for _ in 0..200 {
             if !or_stopped || registry::connect(&folder).await.is_ok() {
                 return Ok(Client { way: Way::Socket(folder), access });
+            }
+            // Opening it may write files, which its owner must be able to read.
+            let owner = std::fs::metadata(folder.join("format"))?.uid();
+            if owner != rustix::process::geteuid().as_raw() {
+                bail!(
+                    "the node in {} is stopped, and its folder belongs to user {owner}: run this as that user",
+                    folder.display()
+                );
             }
             match Store::open(&folder) {
                 Err(weir_store::Error::Locked(_)) => {

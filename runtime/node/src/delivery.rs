@@ -1,19 +1,104 @@
 //! The task that feeds one output from its queue, and tries again for as long as it takes.
 
 use crate::feed::Feed;
+use crate::flow;
 use crate::graph::Member;
 use crate::node::Node;
+use crate::plugins::ModuleJob;
 use anyhow::Result;
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::oneshot;
+use weir_event::Batch;
 use weir_outputs::{Context, Output, Settings};
-use weir_sandbox::thread_cpu_time;
-use weir_store::{Queue, Step};
+use weir_sandbox::{Plugin, Retry, thread_cpu_time};
+use weir_store::letters::Kind;
+use weir_store::{Queue, Stage, Step};
 
 const CHUNK_SIZE: usize = 512 << 10;
 const BACK_OFF: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(10));
 
+/// The longest wait that a module can ask for.
+const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+
+/// The growing delay between the tries of a stage that fails.
+#[derive(Default)]
+pub struct BackOff(Duration);
+
+impl BackOff {
+    /// Reports a failure, and says how long to wait.
+    pub fn failed(&mut self, stage: &Stage, reason: String) -> Duration {
+        stage.set_problem(Some(reason));
+        stage.note("retries", 1);
+        self.0 = (2 * self.0).clamp(BACK_OFF.0, BACK_OFF.1);
+        self.0.mul_f64(0.75 + fastrand::f64() / 4.0)
+    }
+
+    pub fn succeeded(&mut self, stage: &Stage) {
+        stage.set_problem(None);
+        self.0 = Duration::ZERO;
+    }
+}
+
+/// Feeds an output that is a module, until the node closes.
+pub async fn to_module(node: &Node, member: &Member, queue: &Queue, job: &ModuleJob) {
+    let (stage, mut back_off) = (&member.stage, BackOff::default());
+    let mut feed = Feed::new(queue, member.flush_interval, &node.draining);
+    // What has been read is acknowledged as a whole, with all that follows from it.
+    let (mut waiting, mut end, mut taken) = (VecDeque::new(), queue.head(), 0);
+    let (mut step, mut refused) = (Step::overtaking(), Vec::new());
+    while let Some(replaced) = node.closing.run_until_cancelled(job.plugin.loaded()).await {
+        // Only later events can show that those which break the module are to blame.
+        let is_short = Batch::count(waiting.make_contiguous()) < Plugin::MOST_SUSPECTS as u64
+            && job.plugin.suspension().is_some();
+        if waiting.is_empty() || is_short && !feed.is_caught_up() {
+            let next = feed.next(Plugin::DELIVERY_SIZE);
+            let Some(chunk) = node.closing.run_until_cancelled(next).await else { break };
+            (end, taken) = (chunk.end, taken + Batch::count(&chunk.batches));
+            waiting.extend(Batch::joined(chunk.batches));
+        }
+        if !waiting.is_empty() {
+            match job.plugin.deliver(&mut waiting, 0).await {
+                Ok(mut run) => {
+                    back_off.succeeded(stage);
+                    refused.append(&mut run.outcome.refused);
+                    run.changes
+                        .into_iter()
+                        .for_each(|(key, value)| step.put(&job.space, key, value));
+                }
+                Err(Retry { reason, after }) => {
+                    let delay = match after {
+                        // It is under way, and only needs another call's time.
+                        Some(Duration::ZERO) => Duration::ZERO,
+                        _ => back_off.failed(stage, reason),
+                    };
+                    let delay = after.map_or(delay, |own| own.clamp(BACK_OFF.0, LONGEST_WAIT));
+                    node.closing.run_until_cancelled(tokio::time::timeout(delay, replaced)).await;
+                }
+            }
+        }
+        if !waiting.is_empty() {
+            continue;
+        }
+        let mut step = std::mem::replace(&mut step, Step::overtaking());
+        step.acknowledge(queue, end);
+        stage.counts.lock().events_out += std::mem::take(&mut taken) - refused.len() as u64;
+        if refused.is_empty() {
+            queue.store().submit(step);
+        } else {
+            stage
+                .fail_all(&flow::failures(&std::mem::take(&mut refused), Kind::Refused), &mut step);
+            // The next acknowledgement must not overtake these dead letters.
+            queue.store().commit(step).await;
+            node.closing.run_until_cancelled(stage.letters.room(None)).await;
+        }
+        tokio::task::consume_budget().await;
+    }
+    job.plugin.shut_down().await;
+}
+
+/// Feeds a native output.
 pub struct Courier<'a> {
     pub node: &'a Node,
     pub member: &'a Member,
@@ -24,26 +109,24 @@ pub struct Courier<'a> {
 impl Courier<'_> {
     /// Delivers until the node closes. `opened` is dropped once the output has been opened, or has failed to.
     pub async fn run(&self, opened: oneshot::Sender<()>) {
-        let (mut delay, mut opened) = (BACK_OFF.0, Some(opened));
-        while let Err(error) = self.deliver(opened.take(), &mut delay).await {
-            self.member.stage.set_problem(Some(format!("{error:#}")));
-            self.member.stage.note("retries", 1);
+        let (mut back_off, mut opened) = (BackOff::default(), Some(opened));
+        while let Err(error) = self.deliver(opened.take(), &mut back_off).await {
+            let delay = back_off.failed(&self.member.stage, format!("{error:#}"));
             let retry = async {
-                tokio::time::sleep(delay.mul_f64(0.75 + fastrand::f64() / 4.0)).await;
+                tokio::time::sleep(delay).await;
                 // The next output starts from what this one has committed.
                 self.queue.store().commit(Step::overtaking()).await;
             };
             if self.node.closing.run_until_cancelled(retry).await.is_none() {
                 return;
             }
-            delay = (2 * delay).min(BACK_OFF.1);
         }
     }
 
     async fn deliver(
         &self,
         opened: Option<oneshot::Sender<()>>,
-        delay: &mut Duration,
+        back_off: &mut BackOff,
     ) -> Result<()> {
         let (node, stage, settings) = (self.node, &self.member.stage, self.settings.clone());
         let context = Context { stage: stage.clone(), queue: self.queue.clone() };
@@ -68,8 +151,7 @@ impl Courier<'_> {
                 Some(chunk) => self.call(output, |output| output.write(chunk)).await?,
                 None => self.call(output, |output| output.flush()).await?,
             };
-            stage.set_problem(None);
-            *delay = BACK_OFF.0;
+            back_off.succeeded(stage);
             node.closing.run_until_cancelled(stage.letters.room(None)).await;
         }
     }

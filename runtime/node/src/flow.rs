@@ -1,12 +1,13 @@
 //! The way of an event, from wherever it stands to the next queues.
 
-use crate::graph::{FilterJob, Graph, Job, Member, Point, Route};
+use crate::graph::{Graph, Job, Member, Point, Route};
 use crate::plan::Delivery;
+use crate::plugins::ModuleJob;
 use crate::sequencer::Work;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use weir_event::{Batch, Builder, Destination, Label, Limits, Origin, Tag, Template};
-use weir_sandbox::Run;
+use weir_sandbox::{Refusal, Run};
 use weir_store::letters::{Failure, Kind};
 
 /// How often an event may come to the top-level filters.
@@ -41,12 +42,11 @@ impl Graph {
     pub async fn tick(
         &self,
         member: &Member,
-        job: &FilterJob,
+        job: &ModuleJob,
         last: bool,
         work: &mut Work,
     ) -> bool {
-        let origin = Origin { source: member.stage.id.clone(), place: String::new() };
-        let run = job.filter.tick(last, &Label::new(Tag::lossy(""), origin.into()), work.id).await;
+        let run = job.plugin.tick(last, &own_label(member), work.id).await;
         let emitted = settle(member, job, 0, run, work);
         let has_emitted = !emitted.is_empty();
         self.flow(member.next, emitted, work).await;
@@ -64,7 +64,8 @@ impl Graph {
         let job = |index: usize| self.members[self.top[index]].filter().expect("it is a filter");
         let next_of = |(batch, route): (&Batch, &Arc<Route>)| {
             let is_new = |index: usize| {
-                job(index).mark.is_none_or(|mark| !batch.label.trail.seen.contains(&mark))
+                let mark = self.members[self.top[index]].mark();
+                mark.is_none_or(|mark| !batch.label.trail.seen.contains(&mark))
             };
             route.filters.iter().copied().find(|&index| index >= first && is_new(index))
         };
@@ -150,9 +151,27 @@ impl Graph {
     }
 }
 
+/// The label of the events that a member's module makes, before it has their tags.
+pub fn own_label(member: &Member) -> Label {
+    let origin = Origin { source: member.stage.id.clone(), place: String::new() };
+    Label::new(Tag::lossy(""), origin.into())
+}
+
+/// The dead letters of a module's refusals. Those that it made on purpose are of this kind.
+pub fn failures(refused: &[Refusal], on_purpose: Kind) -> Vec<Failure> {
+    let mut failures = Vec::new();
+    for alike in refused.chunk_by(|a, b| (a.rejected, &a.reason) == (b.rejected, &b.reason)) {
+        let kind = if alike[0].rejected { on_purpose } else { Kind::Failed };
+        for events in Batch::joined(alike.iter().map(|refusal| refusal.event.clone()).collect()) {
+            failures.push(Failure { events, kind, reason: alike[0].reason.clone() });
+        }
+    }
+    failures
+}
+
 async fn filter(
     member: &Member,
-    job: &FilterJob,
+    job: &ModuleJob,
     batches: Vec<Batch>,
     work: &mut Work,
 ) -> Vec<Batch> {
@@ -161,14 +180,14 @@ async fn filter(
     if let Some(upload) = &job.upload {
         upload.remember(&batches);
     }
-    let run = job.filter.run(batches, work.id).await;
+    let run = job.plugin.filter(batches, work.id).await;
     settle(member, job, count, run, work)
 }
 
 /// Puts a filter's run on that many events into the step, and returns what it passed.
 fn settle(
     member: &Member,
-    job: &FilterJob,
+    job: &ModuleJob,
     count: u64,
     mut run: Run,
     work: &mut Work,
@@ -180,15 +199,8 @@ fn settle(
         counts.events_out += out;
         counts.dropped += count.saturating_sub(out + refused.len() as u64);
     }
-    let mut failures = Vec::new();
-    for alike in refused.chunk_by(|a, b| (a.rejected, &a.reason) == (b.rejected, &b.reason)) {
-        let kind = if alike[0].rejected { Kind::Rejected } else { Kind::Failed };
-        for events in Batch::joined(alike.iter().map(|refusal| refusal.event.clone()).collect()) {
-            failures.push(Failure { events, kind, reason: alike[0].reason.clone() });
-        }
-    }
-    work.fail(&member.stage, &failures);
-    passed.iter_mut().for_each(|batch| batch.label.trail.seen.extend(job.mark));
+    work.fail(&member.stage, &failures(&refused, Kind::Rejected));
+    passed.iter_mut().for_each(|batch| batch.label.trail.seen.extend(member.mark()));
     passed
 }
 

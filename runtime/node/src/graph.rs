@@ -1,19 +1,18 @@
 //! The members of a running node, and how they are connected.
 
 use crate::api::Role;
-use crate::plan::{self, Delivery, Plan};
+use crate::plan::{Delivery, Plan};
+use crate::plugins::ModuleJob;
 use crate::sequencer::Sequencer;
 use crate::tenant::{Share, Tenant};
-use crate::uploads::Upload;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
-use weir_config::{Block, Component, Config, Kind, QueueSettings, WhenFull};
+use weir_config::{Block, Component, Config, QueueSettings, WhenFull};
 use weir_event::{PatternSet, Tag};
-use weir_sandbox::Filter;
 use weir_sources::Source;
 use weir_store::{Overflow, Policy, Queue, Stage, Storage, Store};
 
@@ -44,6 +43,7 @@ pub struct Member {
     /// Where its events go on.
     pub next: Point,
     pub job: Job,
+    pub module: Option<ModuleJob>,
 }
 
 pub enum Job {
@@ -51,7 +51,12 @@ pub enum Job {
         source: Source,
         address: OnceLock<SocketAddr>,
     },
-    Filter(Box<FilterJob>),
+    /// A source that is a module.
+    Poller,
+    Filter {
+        /// What a top-level filter leaves in the trail of the events that it has seen.
+        mark: Option<u64>,
+    },
     /// With its index among the blocks, and those of its outputs among the members.
     Block {
         index: usize,
@@ -59,15 +64,6 @@ pub enum Job {
     },
     Output(Delivery),
     Router,
-}
-
-pub struct FilterJob {
-    pub filter: Filter,
-    /// Where its state is kept.
-    pub space: Arc<str>,
-    /// What a top-level filter leaves in the trail of the events that it has seen.
-    pub mark: Option<u64>,
-    pub upload: Option<Upload>,
 }
 
 /// The indexes of the top-level filters, and of the blocks, whose patterns a tag fits.
@@ -94,8 +90,13 @@ impl Member {
         self.job.role()
     }
 
-    pub fn filter(&self) -> Option<&FilterJob> {
-        if let Job::Filter(job) = &self.job { Some(job) } else { None }
+    /// Its module, if it is a filter.
+    pub fn filter(&self) -> Option<&ModuleJob> {
+        self.module.as_ref().filter(|_| self.role() == Role::Filter)
+    }
+
+    pub fn mark(&self) -> Option<u64> {
+        if let Job::Filter { mark } = self.job { mark } else { None }
     }
 
     pub fn tenant_name(&self) -> Option<&str> {
@@ -111,15 +112,15 @@ impl Member {
                 .full
                 .then(|| "its dead letters are at their quota: replay or purge them".into())
         };
-        self.stage.problem().or_else(|| self.filter()?.filter.suspension()).or_else(paused)
+        self.stage.problem().or_else(|| self.module.as_ref()?.plugin.suspension()).or_else(paused)
     }
 }
 
 impl Job {
     fn role(&self) -> Role {
         match self {
-            Job::Source { .. } => Role::Source,
-            Job::Filter(_) => Role::Filter,
+            Job::Source { .. } | Job::Poller => Role::Source,
+            Job::Filter { .. } => Role::Filter,
             Job::Block { .. } | Job::Router => Role::Block,
             Job::Output(_) => Role::Output,
         }
@@ -254,14 +255,16 @@ impl<'a> Builder<'a> {
             flush_interval,
             next,
             job,
+            module: self.plan.modules.remove(id),
         });
         self.members.len() - 1
     }
 
     fn source(&mut self, component: &Component, filters: &[Component]) {
-        let source = self.plan.sources.remove(&component.id).expect("the plan has every source");
-        let queue = matches!(source, Source::Listener(_)).then_some(component.queue);
-        let job = Job::Source { source, address: OnceLock::new() };
+        let source = self.plan.sources.remove(&component.id);
+        let queue = matches!(source, Some(Source::Listener(_))).then_some(component.queue);
+        let job =
+            source.map_or(Job::Poller, |source| Job::Source { source, address: OnceLock::new() });
         self.add(&component.id, component.label(), job, self.first(filters, Point::Top(0)), queue);
         self.chain(filters, Point::Top(0));
     }
@@ -279,20 +282,8 @@ impl<'a> Builder<'a> {
 
     fn filter(&mut self, component: &Component, next: Point, is_top: bool) -> usize {
         let id = &component.id;
-        let job = FilterJob {
-            filter: self.plan.filters.remove(id).expect("the plan has every filter"),
-            space: plan::state_space(id).into(),
-            mark: Sha256::digest(id)
-                .first_chunk()
-                .map(|bytes| u64::from_le_bytes(*bytes))
-                .filter(|_| is_top),
-            upload: if let Kind::Upload { name, initial } = &component.kind {
-                Some(Upload::new(name, initial))
-            } else {
-                None
-            },
-        };
-        self.add(id, component.label(), Job::Filter(Box::new(job)), next, None)
+        let mark = Sha256::digest(id).first_chunk().map(|bytes| u64::from_le_bytes(*bytes));
+        self.add(id, component.label(), Job::Filter { mark: mark.filter(|_| is_top) }, next, None)
     }
 
     fn block(&mut self, index: usize, block: &'a Block) -> usize {
@@ -318,7 +309,8 @@ impl<'a> Builder<'a> {
         self.chain(&block.filters, Point::Outputs(own));
         for output in &block.outputs {
             let delivery = self.plan.outputs.remove(&output.id).expect("the plan has every output");
-            let queue = matches!(delivery, Delivery::Queued(_)).then_some(output.queue);
+            let queue =
+                matches!(delivery, Delivery::Queued(_) | Delivery::Module).then_some(output.queue);
             self.add(&output.id, output.label(), Job::Output(delivery), Point::Top(0), queue);
         }
         own

@@ -36,7 +36,7 @@ async fn take_in(node: &Node, member: &Member, intake: Intake, work: &mut Work) 
     pass_on(node, member, batches, work).await;
 }
 
-async fn pass_on(node: &Node, member: &Member, batches: Vec<Batch>, work: &mut Work) {
+pub async fn pass_on(node: &Node, member: &Member, batches: Vec<Batch>, work: &mut Work) {
     member.stage.counts.lock().events_out += Batch::count(&batches);
     node.graph.flow(member.next, batches, work).await;
 }
@@ -57,14 +57,14 @@ pub async fn drain(node: &Node, member: &Member, queue: &Queue) {
 /// Ticks a filter whenever its current version asks for that, until the node drains.
 pub async fn tick(node: &Node, member: &Member) {
     let Some(job) = member.filter() else { return };
-    while node.draining.run_until_cancelled(job.filter.tick_due()).await.is_some() {
+    while node.draining.run_until_cancelled(job.plugin.tick_due()).await.is_some() {
         tick_once(node, member, false).await;
     }
 }
 
 /// Says whether the tick gave any events.
 pub async fn tick_once(node: &Node, member: &Member, last: bool) -> bool {
-    let Some(job) = member.filter().filter(|job| job.filter.ticks()) else { return false };
+    let Some(job) = member.filter().filter(|job| job.plugin.ticks()) else { return false };
     let mut work = node.graph.sequencer.begin();
     let has_emitted = node.graph.tick(member, job, last, &mut work).await;
     node.graph.sequencer.finish(work, None).await;
@@ -112,7 +112,7 @@ async fn replay_events(
             return;
         }
         (_, Kind::Unmatched) => Point::Top(0),
-        (Job::Filter(_) | Job::Output(_), _) => Point::Member(index),
+        (Job::Filter { .. } | Job::Output(_), _) => Point::Member(index),
         (Job::Block { .. }, Kind::Escaped) => Point::Outputs(index),
         _ => member.next,
     };

@@ -15,6 +15,8 @@ mod lanes;
 mod letters;
 mod node;
 mod plan;
+mod plugins;
+mod poller;
 mod queues;
 mod registry;
 mod sequencer;

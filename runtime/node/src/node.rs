@@ -3,9 +3,10 @@
 use crate::delivery::Courier;
 use crate::graph::{Graph, Job, Member, REPLAY};
 use crate::plan::{Delivery, Plan};
+use crate::plugins::ModuleJob;
 use crate::tenant::metered;
 use crate::uploads::Uploads;
-use crate::{admin, lanes, letters, queues};
+use crate::{admin, delivery, lanes, letters, poller, queues};
 use anyhow::{Context as _, Result, bail};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
@@ -167,12 +168,19 @@ impl Node {
         let mut outputs = Vec::new();
         for (index, member) in self.graph.members.iter().enumerate() {
             match &member.job {
-                Job::Filter(job) if job.upload.is_some() || job.filter.ticks() => {
+                Job::Filter { .. } if may_tick(module_of(member)) => {
                     self.spawn(index, Some(&self.tickers), async move |node| {
                         lanes::tick(&node, &node.graph.members[index]).await
                     });
                 }
                 _ if member.queue.is_none() => {}
+                Job::Output(Delivery::Module) => {
+                    self.spawn(index, Some(&self.couriers), async move |node| {
+                        let member = &node.graph.members[index];
+                        delivery::to_module(&node, member, queue_of(member), module_of(member))
+                            .await
+                    });
+                }
                 Job::Output(Delivery::Queued(settings)) => {
                     let ((sender, opened), settings) = (oneshot::channel(), settings.clone());
                     outputs.push(opened);
@@ -205,6 +213,12 @@ impl Node {
 
     fn start_sources(self: &Arc<Self>, once: bool) -> Result<()> {
         for (index, member) in self.graph.members.iter().enumerate() {
+            if let Job::Poller = member.job {
+                self.spawn(index, Some(&self.sources), async move |node| {
+                    let member = &node.graph.members[index];
+                    poller::run(&node, member, module_of(member), once).await
+                });
+            }
             let Job::Source { source, address } = &member.job else { continue };
             let context = Context {
                 stage: member.stage.clone(),
@@ -311,7 +325,7 @@ impl Node {
         }
         self.closing.cancel();
         let filters =
-            self.graph.members.iter().filter_map(Member::filter).map(|job| job.filter.shut_down());
+            self.graph.members.iter().filter_map(Member::filter).map(|job| job.plugin.shut_down());
         let _ =
             timeout(GRACE, async { tokio::join!(ended(&self.couriers), join_all(filters)) }).await;
     }
@@ -328,7 +342,15 @@ impl Node {
 
 /// What went wrong with a member in a run that has otherwise come to its end.
 fn unfinished(member: &Member) -> Option<String> {
-    member.stage.problem().or_else(|| member.filter()?.filter.failed_tick())
+    member.stage.problem().or_else(|| member.filter()?.plugin.failed_tick())
+}
+
+fn may_tick(filter: &ModuleJob) -> bool {
+    filter.upload.is_some() || filter.plugin.ticks()
+}
+
+fn module_of(member: &Member) -> &ModuleJob {
+    member.module.as_ref().expect("this kind of member has a module")
 }
 
 fn queue_of(member: &Member) -> &Queue {

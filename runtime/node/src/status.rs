@@ -40,7 +40,11 @@ pub fn of(node: &Node, tenant: Option<&str>) -> Status {
                     .chain([&member.stage.letters])
                     .map(|queue| queue.status().bytes)
                     .sum();
-                queued + member.filter().map_or(0, |job| job.filter.environment.state.lock().size())
+                queued
+                    + member
+                        .module
+                        .as_ref()
+                        .map_or(0, |job| job.plugin.environment.state.lock().size())
             };
             Some(TenantStatus {
                 name: tenant.limits.name.clone(),
@@ -76,15 +80,15 @@ fn stage(member: &Member) -> StageStatus {
     counts.other.extend(
         rare.into_iter().filter(|(_, count)| *count > 0).map(|(name, count)| (name.into(), count)),
     );
-    let module = member.filter().map(|job| {
-        let environment = &job.filter.environment;
+    let module = member.module.as_ref().map(|job| {
+        let environment = &job.plugin.environment;
         let metrics = environment
             .metrics
             .values()
             .into_iter()
             .map(|(name, value)| (name, value.is_finite().then_some(value)));
         ModuleStatus {
-            digest: job.filter.module().map(|module| module.digest.clone()),
+            digest: job.plugin.module().map(|module| module.digest.clone()),
             cpu_seconds: Duration::from_nanos(environment.cpu_nanos.load(Relaxed)).as_secs_f64(),
             memory_bytes: environment.memory.used(),
             state_bytes: environment.state.lock().size(),
@@ -106,7 +110,7 @@ fn stage(member: &Member) -> StageStatus {
             .then(|| format!("its events wait {seconds} s while its `cpu` pays for a push"))
     };
     let failing = || {
-        let (since, reason) = member.filter()?.filter.failing()?;
+        let (since, reason) = member.filter()?.plugin.failing()?;
         (since.elapsed() > SLOW).then(|| {
             format!(
                 "it has been failing for {} s, and later events wait: {reason}",

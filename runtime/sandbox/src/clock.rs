@@ -81,15 +81,18 @@ pub struct Stopwatch {
     pub wakeup: Arc<Wakeup>,
     /// The nanoseconds of processor time that all of a module's instances have used.
     total: Arc<AtomicU64>,
+    /// The processor time of the latest call.
+    pub used: Duration,
 }
 
 impl Stopwatch {
     pub fn new(ticker: Arc<Ticker>, timeout: Duration, total: Arc<AtomicU64>) -> Stopwatch {
-        Stopwatch { ticker, timeout, wakeup: Arc::default(), total }
+        Stopwatch { ticker, timeout, wakeup: Arc::default(), total, used: Duration::ZERO }
     }
 
     /// Runs a call, unless it uses up its time. Running and sleeping count; queueing does not.
-    pub async fn limit<T>(&self, call: impl Future<Output = T>) -> Option<T> {
+    pub async fn limit<T>(&mut self, call: impl Future<Output = T>) -> Option<T> {
+        self.used = Duration::ZERO;
         let (mut call, mut alarm) = (pin!(call), pin!(None));
         let waker = Waker::from(self.wakeup.clone());
         let (mut spent, mut waiting_since) = (Duration::ZERO, None::<Instant>);
@@ -106,6 +109,7 @@ impl Stopwatch {
                 self.ticker.during(|| call.as_mut().poll(&mut Context::from_waker(&waker)));
             let used = thread_cpu_time() - start;
             self.total.fetch_add(used.as_nanos() as u64, Relaxed);
+            self.used += used;
             spent += used;
             if result.is_ready() {
                 return result.map(Some);

@@ -10,11 +10,15 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 use std::time::Duration;
 use tokio::io::AsyncWriteExt;
+use wasi_preview1_component_adapter_provider::{
+    WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_COMMAND_ADAPTER,
+};
 use wasmparser::{ElementItems, ElementKind, Parser, Payload};
 use weir_event::text;
 
 /// The hidden command of this program that must call [`serve`] with its two arguments.
 pub const COMMAND: &str = "compile-module";
+pub(crate) const CORE_HEADER: &[u8] = b"\0asm\x01\0\0\0";
 const LARGEST_RESULT: u64 = 512 << 20;
 const MOST_SLOTS: usize = 20_000;
 
@@ -43,6 +47,13 @@ pub fn serve(seconds: u64, memory: u64) -> Result<()> {
     let mut module = Vec::new();
     std::io::stdin().read_to_end(&mut module)?;
     let invalid = "the module is not valid WebAssembly, or is cut short";
+    if module.starts_with(CORE_HEADER) {
+        ensure!(
+            has_start(&module).context(invalid)?,
+            "this is a core WebAssembly module with no `_start`, so it is neither a component nor a program: build it with `weir build`"
+        );
+        module = adapt(&module).context("the program is not a WASI preview 1 command")?;
+    }
     let compiled = crate::engine::engine()?.precompile_component(&module);
     let compiled = compiled.map_err(anyhow::Error::from).context(invalid)?;
     ensure!(
@@ -50,6 +61,23 @@ pub fn serve(seconds: u64, memory: u64) -> Result<()> {
         "the module is too large: one of its parts has more than {MOST_SLOTS} imports, globals and passive table elements"
     );
     Ok(std::io::stdout().write_all(&compiled)?)
+}
+
+fn has_start(module: &[u8]) -> wasmparser::Result<bool> {
+    for payload in Parser::new(0).parse_all(module) {
+        if let Payload::ExportSection(exports) = payload? {
+            return Ok(exports.into_iter().flatten().any(|export| export.name == "_start"));
+        }
+    }
+    Ok(false)
+}
+
+/// Makes a component of a preview 1 command.
+fn adapt(command: &[u8]) -> Result<Vec<u8>> {
+    wit_component::ComponentEncoder::default()
+        .module(command)?
+        .adapter(WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_COMMAND_ADAPTER)?
+        .encode()
 }
 
 /// The most that any core module has of what each of its instances holds outside its memories

@@ -1,9 +1,8 @@
-use crate::CpuMeter;
-use crate::bindings::{self, FilterPre};
 use crate::cache::Cache;
 use crate::clock::Ticker;
 use crate::compiler::{self, CompileLimits};
 use crate::host::Host;
+use crate::{CpuMeter, World, bindings};
 use anyhow::{Context, Result, anyhow, bail};
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -11,7 +10,7 @@ use sha2::{Digest as _, Sha256};
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
-use wasmtime::component::{Component, HasSelf, Linker};
+use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
 use wasmtime::{Config, Engine, WasmFeatures};
 use weir_event::text;
 
@@ -20,14 +19,21 @@ const COMPONENT_HEADER: &[u8] = b"\0asm\x0d\0\x01\0";
 /// The SHA-256 of a module, in hex.
 pub type Digest = String;
 
-/// A compiled filter whose imports weir provides.
+/// A compiled module whose imports weir provides.
 pub struct Module {
     pub digest: Digest,
-    pub(crate) pre: FilterPre<Host>,
+    /// At least one.
+    pub(crate) worlds: Vec<World>,
+    pub(crate) pre: InstancePre<Host>,
     pub(crate) ticker: Arc<Ticker>,
 }
 
 impl Module {
+    /// What it can be used as, or the first of those if it has several uses.
+    pub fn world(&self) -> World {
+        self.worlds[0]
+    }
+
     /// The digest that these bytes have.
     pub fn digest_of(bytes: &[u8]) -> Digest {
         hex::encode(Sha256::digest(bytes))
@@ -71,7 +77,9 @@ impl Sandbox {
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         crate::network::add_to_linker(&mut linker)?;
-        bindings::Filter::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)?;
+        wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
+        crate::text::add_to_linker(&mut linker)?;
+        bindings::Any::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)?;
         let (cache, ticker) = (Cache::new(cache, &engine), Ticker::start(&engine)?);
         Ok(Sandbox {
             linker,
@@ -93,9 +101,7 @@ impl Sandbox {
         if let Some(module) = self.loaded.lock().get(&digest).and_then(Weak::upgrade) {
             return Ok(module);
         }
-        if bytes.starts_with(b"\0asm\x01\0\0\0") {
-            bail!("this is a core WebAssembly module, not a component: build it with `weir build`");
-        } else if !bytes.starts_with(COMPONENT_HEADER) {
+        if !bytes.starts_with(COMPONENT_HEADER) && !bytes.starts_with(compiler::CORE_HEADER) {
             bail!("this is not a WebAssembly component");
         }
         let engine = self.linker.engine();
@@ -106,8 +112,8 @@ impl Sandbox {
         // The message may quote the module's names.
         let quoted =
             |error| anyhow!("{}", text::printable(&text::shortened(&format!("{error}"), 1000)));
-        let pre = self.link(&component).map_err(quoted)?;
-        let module = Arc::new(Module { pre, digest, ticker: self.ticker.clone() });
+        let (worlds, pre) = self.link(&component).map_err(quoted)?;
+        let module = Arc::new(Module { worlds, pre, digest, ticker: self.ticker.clone() });
         let mut loaded = self.loaded.lock();
         loaded.retain(|_, module| module.strong_count() > 0);
         loaded.insert(module.digest.clone(), Arc::downgrade(&module));
@@ -131,20 +137,19 @@ impl Sandbox {
         self.cache.get(self.linker.engine(), digest).context("the compiled module cannot be loaded")
     }
 
-    fn link(&self, component: &Component) -> Result<FilterPre<Host>> {
+    fn link(&self, component: &Component) -> Result<(Vec<World>, InstancePre<Host>)> {
         let kind = component.component_type();
-        let exports: Vec<&str> =
-            kind.exports(self.linker.engine()).map(|(name, _)| name).take(20).collect();
-        if !exports.iter().any(|name| name.starts_with("weir:plugin/filtering@1.")) {
+        let exports: Vec<String> =
+            kind.exports(self.linker.engine()).map(|(name, _)| name.into()).take(20).collect();
+        let worlds = World::all_of(&exports);
+        if worlds.is_empty() {
             let exports = if exports.is_empty() { "nothing".into() } else { exports.join(", ") };
             bail!(
-                "this component is not a filter: it exports {exports}, not weir:plugin/filtering@1.0.0"
+                "this component is not a filter, output, source or program: it exports {exports}"
             );
         }
         let unprovided =
             |error| anyhow!("the module needs something that weir does not provide: {error:#}");
-        let linked = self.linker.instantiate_pre(component).map_err(unprovided)?;
-        FilterPre::new(linked)
-            .map_err(|error| anyhow!("the module does not fit weir's filter interface: {error:#}"))
+        Ok((worlds, self.linker.instantiate_pre(component).map_err(unprovided)?))
     }
 }

@@ -1,22 +1,25 @@
 //! What an instance can reach: weir's imports, and WASI with nothing granted by default.
 
 use crate::bindings::weir::plugin::{host, state, types};
+use crate::exec::Pipes;
+use crate::http::{Requests, Servers};
 use crate::memory::Limiter;
 use crate::metrics::{Change, Changes, Metrics};
-use crate::network::{Peers, Resolver};
-use crate::{Level, MemoryPool, ModuleLog, ModuleState};
+use crate::network::{Gate, Peers, Resolver};
+use crate::{Level, MemoryPool, ModuleLog, ModuleState, World};
 use bytes::Bytes;
 use parking_lot::Mutex;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use wasmtime::component::ResourceTable;
 use wasmtime::error::Context;
 use wasmtime_wasi::cli::{AsyncStdoutStream, IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 use wasmtime_wasi::sockets::WasiSocketsCtxView;
 use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxView, WasiView};
-use weir_config::SandboxSettings;
+use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
+use weir_config::{ExecSettings, SandboxSettings};
 use weir_event::Limits;
 
 /// Each handle may be an open file, where a folder is granted.
@@ -27,29 +30,70 @@ const HELD: usize = 1024;
 
 /// All that one use of a module has, whichever version or instance runs.
 pub struct Environment {
+    pub world: World,
     pub settings: SandboxSettings,
     /// The msgpack map for `configure`.
     pub config: Vec<u8>,
+    /// For a plain program.
+    pub exec: ExecSettings,
     pub limits: Limits,
     pub memory: Arc<MemoryPool>,
     pub state: Mutex<ModuleState>,
+    /// For a source: the one that its latest events came with.
+    pub position: Mutex<Option<Bytes>>,
     pub log: Arc<ModuleLog>,
     pub metrics: Metrics,
     /// The nanoseconds of processor time that its calls have used.
     pub cpu_nanos: Arc<AtomicU64>,
+    pub(crate) servers: Arc<Servers>,
+    /// A trial has no network. This notes that it has asked for something that it is granted.
+    pub(crate) trial: Option<Arc<AtomicBool>>,
 }
 
 impl Environment {
     /// An environment with no state, in which nothing has run. The log's lines go by `id`.
     pub fn new(
         id: &str,
+        world: World,
         settings: SandboxSettings,
         config: Vec<u8>,
         limits: Limits,
-    ) -> Environment {
-        let (memory, log) = (MemoryPool::new(u64::MAX), Arc::new(ModuleLog::new(id.into(), false)));
-        let (state, metrics, cpu_nanos) = Default::default();
-        Environment { settings, config, limits, memory, state, log, metrics, cpu_nanos }
+    ) -> weir_config::Result<Environment> {
+        Ok(Environment {
+            servers: Servers::new(&settings.allow_http)?.into(),
+            world,
+            settings,
+            config,
+            exec: ExecSettings::default(),
+            limits,
+            memory: MemoryPool::new(u64::MAX),
+            state: Mutex::default(),
+            position: Mutex::default(),
+            log: ModuleLog::new(id.into(), false).into(),
+            metrics: Metrics::default(),
+            cpu_nanos: Arc::default(),
+            trial: None,
+        })
+    }
+
+    /// One that starts out as this is, but shares nothing with it and reaches nothing outside.
+    pub(crate) fn for_trial(&self) -> Environment {
+        Environment {
+            world: self.world,
+            settings: SandboxSettings { allow_stdout: false, ..self.settings.clone() },
+            config: self.config.clone(),
+            exec: self.exec.clone(),
+            limits: self.limits,
+            // The version in use may hold all of its tenant's memory, and must still be replaceable.
+            memory: MemoryPool::new(self.memory.limit()),
+            state: self.state.lock().clone().into(),
+            position: self.position.lock().clone().into(),
+            log: ModuleLog::new("trial".into(), false).into(),
+            metrics: Metrics::default(),
+            cpu_nanos: Arc::default(),
+            servers: self.servers.clone(),
+            trial: Some(Arc::default()),
+        }
     }
 }
 
@@ -58,6 +102,11 @@ pub struct Host {
     pub limiter: Limiter,
     pub may_change_state: bool,
     pub streams: [LogStream; 2],
+    pub gate: Gate,
+    pub pipes: Pipes,
+    pub text: crate::text::Call,
+    pub requests: Requests,
+    http: WasiHttpCtx,
     log: Arc<ModuleLog>,
     metrics: Changes,
     peers: Peers,
@@ -79,12 +128,19 @@ impl Host {
             held: Arc::default(),
         });
         let mut wasi = WasiCtx::builder();
-        let peers = Peers::grant(&settings.allow_tcp, &mut wasi);
+        let gate = Gate::new(environment.trial.clone());
+        let peers = Peers::grant(&settings.allow_tcp, &gate, &mut wasi);
         wasi.max_random_size(LARGEST_WRITE as u64);
         wasi.envs(&settings.env).stdout(streams[0].clone()).stderr(streams[1].clone());
         if settings.allow_stdout && !muted {
             wasi.stdout(AsyncStdoutStream::new(LARGEST_WRITE, tokio::io::stdout()));
         }
+        let pipes = Pipes::new(environment.largest_output());
+        if environment.world == World::Command {
+            pipes.connect(wasi.arg("program").args(&environment.exec.arguments));
+        }
+        let mut http = WasiHttpCtx::new();
+        http.set_field_size_limit(LARGEST_WRITE);
         for (name, folder) in &settings.readable {
             // Guests compare the text, so `./a/` would not be found as `a`.
             let parts = Path::new(name).components().filter(|part| *part != Component::CurDir);
@@ -104,6 +160,11 @@ impl Host {
             limiter,
             may_change_state: false,
             streams,
+            requests: Requests::new(environment, gate.clone(), log.clone()),
+            gate,
+            pipes,
+            text: Default::default(),
+            http,
             log,
             metrics: Changes::default(),
             peers,
@@ -132,6 +193,12 @@ impl Host {
 impl WasiView for Host {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+    }
+}
+
+impl WasiHttpView for Host {
+    fn http(&mut self) -> WasiHttpCtxView<'_> {
+        WasiHttpCtxView { hooks: &mut self.requests, ctx: &mut self.http, table: &mut self.table }
     }
 }
 

@@ -1,14 +1,21 @@
-//! Checks what a filter returned, before anyone else reads it.
+//! Checks what a module returned, before anyone else reads it.
 
 use crate::bindings::exports::weir::plugin::filtering::Reply;
-use crate::bindings::weir::plugin::types::BatchResult;
+use crate::bindings::weir::plugin::types::{self, BatchResult};
 use weir_event::{Batch, Label, Limits, text};
 
 /// What a batch or a refusal costs in memory beyond its bytes, so that many small ones are bounded too.
-const OVERHEAD: usize = 512;
+pub const OVERHEAD: usize = 512;
 const LONGEST_REASON: usize = 2048;
+const NO_SUCH_EVENT: &str = "it names an event that was not in the call, or names one twice";
+pub const TOO_LARGE: &str = "it is larger than a quarter of the module's memory";
 
-/// An event that a filter does not pass on, as it was before the filter.
+/// A module's own words on why something is not done, fit for a log or a terminal.
+pub fn reason(words: &str) -> String {
+    text::printable(&text::shortened(words, LONGEST_REASON)).into_owned()
+}
+
+/// An event that a module does not pass on or deliver, as it was before the module.
 #[derive(Clone, Debug)]
 pub struct Refusal {
     pub event: Batch,
@@ -17,7 +24,7 @@ pub struct Refusal {
     pub reason: String,
 }
 
-/// What a filter made of some events.
+/// What a module made of some events.
 #[derive(Clone, Debug, Default)]
 pub struct Outcome {
     pub passed: Vec<Batch>,
@@ -42,7 +49,7 @@ impl Outcome {
     ) -> Result<(), String> {
         self.size += OVERHEAD + label.tag.len() + entries.len();
         if self.size > room {
-            return Err("it is larger than a quarter of the module's memory".into());
+            return Err(TOO_LARGE.into());
         }
         let batch = Batch::validate(label, entries.into(), limits)
             .map_err(|invalid| invalid.to_string())?;
@@ -50,7 +57,15 @@ impl Outcome {
         Ok(())
     }
 
-    pub(crate) fn of_tick(
+    pub(crate) fn of_program(passed: Vec<Batch>, room: usize) -> Result<Outcome, String> {
+        let size = passed.iter().map(|batch| OVERHEAD + batch.bytes().len()).sum();
+        (size <= room)
+            .then_some(Outcome { passed, refused: Vec::new(), size })
+            .ok_or(TOO_LARGE.into())
+    }
+
+    /// The events of a tick or a poll, which get this label with their own tags.
+    pub(crate) fn of_emitted(
         batches: Vec<BatchResult>,
         label: &Label,
         limits: Limits,
@@ -74,8 +89,6 @@ impl Outcome {
         limits: Limits,
         room: usize,
     ) -> Result<Outcome, String> {
-        const NO_SUCH_EVENT: &str =
-            "it names an event that was not in the call, or names one twice";
         let mut outcome = Outcome::default();
         for passed in reply.passed {
             let mut label = input.get(passed.batch as usize).ok_or(NO_SUCH_EVENT)?.label.clone();
@@ -84,9 +97,19 @@ impl Outcome {
             }
             outcome.pass(label, passed.entries, limits, room)?;
         }
-        let rejected = reply.rejected.into_iter().map(|refusal| (refusal, true));
+        outcome.refused = Outcome::of_refusals(reply.rejected, reply.failed, input)?.refused;
+        Ok(outcome)
+    }
+
+    pub(crate) fn of_refusals(
+        rejected: Vec<types::Refusal>,
+        failed: Vec<types::Refusal>,
+        input: &[Batch],
+    ) -> Result<Outcome, String> {
+        let mut outcome = Outcome::default();
+        let rejected = rejected.into_iter().map(|refusal| (refusal, true));
         let mut refusals: Vec<_> =
-            rejected.chain(reply.failed.into_iter().map(|refusal| (refusal, false))).collect();
+            rejected.chain(failed.into_iter().map(|refusal| (refusal, false))).collect();
         refusals.sort_by_key(|(refusal, _)| (refusal.batch, refusal.event));
         for same_batch in refusals.chunk_by(|(a, _), (b, _)| a.batch == b.batch) {
             let mut events = (0..)

@@ -1,14 +1,13 @@
-//! Running a version to see what it does, with no effect on the filter that it is for.
+//! Running a version to see what it does, with no effect on the node or on anything outside it.
 
 use crate::instance::Instance;
-use crate::{Environment, MemoryPool, Module, Outcome, StartError};
+use crate::{Environment, Module, Outcome, StartError, World};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
-use weir_config::SandboxSettings;
 use weir_event::Batch;
 
-/// A version with a copy of a filter's state, and a log, metrics and memory of its own.
+/// A version with a copy of a module's state, a log, metrics and memory of its own, and no network.
 pub struct Trial {
     module: Arc<Module>,
     environment: Arc<Environment>,
@@ -17,14 +16,7 @@ pub struct Trial {
 
 impl Trial {
     pub fn new(module: Arc<Module>, real: &Environment) -> Trial {
-        let settings = SandboxSettings { allow_stdout: false, ..real.settings.clone() };
-        let environment = Environment {
-            // The version in use may hold all of its tenant's memory, and must still be replaceable.
-            memory: MemoryPool::new(real.memory.limit()),
-            state: real.state.lock().clone().into(),
-            ..Environment::new("trial", settings, real.config.clone(), real.limits)
-        };
-        Trial { module, environment: Arc::new(environment), instance: None }
+        Trial { module, environment: real.for_trial().into(), instance: None }
     }
 
     /// Starts and configures an instance.
@@ -39,15 +31,22 @@ impl Trial {
             self.start().await.map_err(|error| error.to_string())?;
         }
         let mut instance = self.instance.take().expect("one has been started");
+        self.has_asked_for_network();
         let room = self.environment.largest_output();
         let result = instance.process(std::slice::from_ref(event), room).await;
         self.environment.state.lock().end_call(result.is_ok());
         let outcome = result?;
-        self.instance = Some(instance);
+        self.instance = Some(instance).filter(|_| self.environment.world != World::Command);
         match outcome.refused.iter().find(|refusal| !refusal.rejected) {
             Some(failure) => Err(failure.reason.clone()),
             None => Ok(outcome),
         }
+    }
+
+    /// Whether the latest event needed what only the real filter can reach, which leaves its
+    /// result without meaning. This answers once.
+    pub fn has_asked_for_network(&self) -> bool {
+        self.environment.trial.as_ref().is_some_and(|asked| asked.swap(false, Ordering::Relaxed))
     }
 
     /// The processor time that it has used.

@@ -1,7 +1,7 @@
 //! Modules that are pushed to a running node.
 //!
 //! A [`Slot`] is one name of one tenant, or of the operator. It has a [`History`] of versions, and
-//! any number of filters that use its current one.
+//! any number of filters, outputs and sources that use its current one.
 
 mod history;
 mod probation;
@@ -11,8 +11,9 @@ mod trial;
 
 use crate::admin::Caller;
 use crate::api::{ModuleEntry, PushOrder, Pushed, Refusal};
-use crate::graph::{FilterJob, Graph, Member};
+use crate::graph::{Graph, Member};
 use crate::node::Node;
+use crate::plugins::ModuleJob;
 use crate::tenant::{Bill, Share, Tenant};
 use bytes::Bytes;
 use history::History;
@@ -29,11 +30,11 @@ pub use history::is_pushed;
 /// How much of its latest input a filter keeps for trials. The latest event is kept whatever its size.
 const REMEMBERED: usize = 64 << 10;
 
-/// What a filter has that uses an uploaded module.
+/// What a member has that uses an uploaded module.
 pub struct Upload {
     name: String,
     initial: Option<PathBuf>,
-    /// Its latest batches, and what they take in memory.
+    /// A filter's latest batches, and what they take in memory.
     recent: Mutex<(VecDeque<Batch>, usize)>,
 }
 
@@ -95,7 +96,7 @@ impl Uploads {
     pub fn new(sandbox: Sandbox, graph: &Graph) -> Uploads {
         let mut uses: BTreeMap<Key, Uses> = BTreeMap::new();
         for (index, member) in graph.members.iter().enumerate() {
-            if let Some(upload) = member.filter().and_then(|job| job.upload.as_ref()) {
+            if let Some(upload) = member.module.as_ref().and_then(|job| job.upload.as_ref()) {
                 uses.entry((member.tenant_name().map(str::to_owned), upload.name.clone()))
                     .or_default()
                     .members
@@ -146,7 +147,10 @@ impl Node {
             [] => "the configuration must name it before it can be pushed".into(),
             names => format!("the names are: {}", names.join(", ")),
         };
-        Err(Refusal::new(404, format!("no filter {whose} is (upload){}: {hint}", key.1)))
+        Err(Refusal::new(
+            404,
+            format!("no filter, output or source {whose} is (upload){}: {hint}", key.1),
+        ))
     }
 
     /// The uploaded modules of one tenant, or everyone's.
@@ -156,10 +160,12 @@ impl Node {
         keys.map(|key| Slot { node: self.clone(), key: key.clone() }.entry()).collect()
     }
 
-    /// The logs of the filters with this name or id.
+    /// The logs of the modules with this name or id.
     pub fn logs(&self, tenant: Option<&str>, name: &str) -> Result<Vec<Arc<ModuleLog>>, Refusal> {
         let is_named = |member: &&Member| {
-            member.kind == name && member.tenant_name() == tenant
+            let upload = member.module.as_ref().and_then(|job| job.upload.as_ref());
+            upload.map_or(&member.kind, |upload| &upload.name) == name
+                && member.tenant_name() == tenant
                 || member.stage.id == name && (tenant.is_none() || member.tenant_name() == tenant)
         };
         let logs: Vec<_> = self
@@ -167,10 +173,10 @@ impl Node {
             .members
             .iter()
             .filter(is_named)
-            .filter_map(|member| Some(member.filter()?.filter.environment.log.clone()))
+            .filter_map(|member| Some(member.module.as_ref()?.plugin.environment.log.clone()))
             .collect();
         if logs.is_empty() {
-            Err(Refusal::new(404, format!("there is no filter `{name}` here")))
+            Err(Refusal::new(404, format!("there is no module `{name}` here")))
         } else {
             Ok(logs)
         }
@@ -189,10 +195,10 @@ impl Slot {
         &self.node.uploads.uses[&self.key]
     }
 
-    fn members(&self) -> impl Iterator<Item = (&Member, &FilterJob, &Upload)> {
+    fn members(&self) -> impl Iterator<Item = (&Member, &ModuleJob, &Upload)> {
         self.uses().members.iter().filter_map(|&index| {
             let member = &self.node.graph.members[index];
-            Some((member, member.filter()?, member.filter()?.upload.as_ref()?))
+            Some((member, member.module.as_ref()?, member.module.as_ref()?.upload.as_ref()?))
         })
     }
 
@@ -230,7 +236,7 @@ impl Slot {
     pub fn entry(&self) -> ModuleEntry {
         let History { current, versions } = self.history();
         let initial =
-            || Some(self.members().find_map(|(_, job, _)| job.filter.module())?.digest.clone());
+            || Some(self.members().find_map(|(_, job, _)| job.plugin.module())?.digest.clone());
         let uses = self.members().map(|(member, ..)| member.stage.id.clone()).collect();
         ModuleEntry {
             name: self.key.1.clone(),
@@ -270,21 +276,21 @@ impl Slot {
     async fn install(&self, module: &Arc<Module>) {
         let (mut all, mut unstarted) = (Vec::new(), Vec::new());
         for (_, job, _) in self.members() {
-            all.push((&job.filter, job.filter.prepare(module).await));
+            all.push((&job.plugin, job.plugin.prepare(module).await));
         }
-        for (filter, prepared) in all {
+        for (plugin, prepared) in all {
             match prepared {
-                Ok(prepared) => filter.install(prepared),
+                Ok(prepared) => plugin.install(prepared),
                 Err(error) => {
-                    filter.install_suspended(Some(module.clone()), error.to_string());
-                    unstarted.push(filter);
+                    plugin.install_suspended(Some(module.clone()), error.to_string());
+                    unstarted.push(plugin);
                 }
             }
         }
         // The old version's memory may be all that was in the way, and that is free now.
-        for filter in unstarted {
-            if let Ok(prepared) = filter.prepare(module).await {
-                filter.install(prepared);
+        for plugin in unstarted {
+            if let Ok(prepared) = plugin.prepare(module).await {
+                plugin.install(prepared);
             }
         }
     }

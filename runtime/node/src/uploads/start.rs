@@ -56,18 +56,18 @@ async fn load_for_all((digest, slots): (String, Vec<Slot>)) {
 
 impl Slot {
     fn suspend(&self, reason: &str) {
-        self.members().for_each(|(_, job, _)| job.filter.install_suspended(None, reason.into()));
+        self.members().for_each(|(_, job, _)| job.plugin.install_suspended(None, reason.into()));
     }
 
     pub(super) fn is_loaded(&self) -> bool {
-        self.members().all(|(_, job, _)| job.filter.module().is_some())
+        self.members().all(|(_, job, _)| job.plugin.module().is_some())
     }
 
     /// Saves the initial version now: the build of the first push may well overwrite its file.
     fn keep_initial(&self, sizes: &mut HashMap<String, Option<usize>>) {
         let initial = self
             .members()
-            .find_map(|(_, job, upload)| upload.initial.as_ref().zip(job.filter.module()));
+            .find_map(|(_, job, upload)| upload.initial.as_ref().zip(job.plugin.module()));
         let Some((path, module)) = initial else { return };
         let size = sizes.entry(module.digest.clone()).or_insert_with(|| {
             copy(&self.node.graph.store, path, &module.digest)

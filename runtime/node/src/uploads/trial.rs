@@ -21,9 +21,9 @@ impl Slot {
         pushed: &mut Pushed,
     ) -> Result<(), Refusal> {
         for (member, job, upload) in self.members() {
-            let environment = &job.filter.environment;
+            let environment = &job.plugin.environment;
             let mut new = Trial::new(module.clone(), environment);
-            let mut current = job.filter.module().map(|module| Trial::new(module, environment));
+            let mut current = job.plugin.module().map(|module| Trial::new(module, environment));
             let recent = if order.force && !order.dry_run {
                 Vec::new()
             } else {
@@ -62,8 +62,12 @@ async fn compare(
             break;
         }
         tokio::task::yield_now().await;
-        pushed.tried += 1;
         let result = new.filter(event).await;
+        if new.has_asked_for_network() {
+            pushed.untried += 1;
+            continue;
+        }
+        pushed.tried += 1;
         if result.is_ok() && !order.dry_run {
             continue;
         }
