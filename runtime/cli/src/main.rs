@@ -4,7 +4,7 @@ mod commands;
 mod print;
 
 use clap::Parser;
-use commands::{build, letters, module, queue, run, status, token};
+use commands::{build, letters, module, queue, run, status, test, token};
 use std::process::ExitCode;
 
 #[global_allocator]
@@ -36,6 +36,10 @@ enum Command {
     New(build::New),
     /// Build a module from its source
     Build(build::Build),
+    /// Run sample events through a module in the sandbox, and compare the results
+    Test(test::Test),
+    /// Time a module on sample events
+    Bench(test::Bench),
     #[command(name = weir_sandbox::compiler::COMMAND, hide = true)]
     Compile { seconds: u64, memory: u64 },
 }
@@ -53,6 +57,8 @@ fn main() -> ExitCode {
         Command::Queue(command) => block_on(command.run()),
         Command::New(command) => command.run(),
         Command::Build(command) => command.run(),
+        Command::Test(command) => block_on(command.run()),
+        Command::Bench(command) => block_on(command.run()),
         Command::Compile { seconds, memory } => weir_sandbox::compiler::serve(seconds, memory),
     };
     result.map_or_else(print::failure, |()| ExitCode::SUCCESS)

@@ -1,7 +1,7 @@
 //! One build: what is to be built, and the places that it may use.
 
-use crate::{Language, sdk};
-use anyhow::{Context, Result, bail, ensure};
+use crate::{Language, component, sdk};
+use anyhow::{Context, Result, bail};
 use std::fmt;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -99,6 +99,21 @@ impl Job {
     pub fn copy_sdk(&self) -> Result<PathBuf> {
         Ok(sdk::copy(self.language, &self.folder)?.join("guest-sdk").join(self.language.name))
     }
+
+    /// A compiler is content with much that no node would take.
+    fn checked(&self, module: Vec<u8>) -> Result<Vec<u8>> {
+        let kinds = component::kinds(&module)?;
+        match (kinds.first(), self.kind) {
+            (Some(own), _) if self.command => bail!("it is a weir {own}: leave out --command"),
+            (None, _) if !self.command => {
+                bail!("it declares no filter, output or source; for a plain program, use --command")
+            }
+            (Some(own), Some(kind)) if !kinds.contains(&kind) => {
+                bail!("its kind is {own}, and --kind says {kind}")
+            }
+            _ => Ok(module),
+        }
+    }
 }
 
 pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
@@ -147,8 +162,6 @@ pub fn build(path: &Path, recipe: Recipe) -> Result<Vec<u8>> {
     if job.file.is_none() && job.folder.join(sdk::COPY).exists() {
         job.copy_sdk()?;
     }
-    let module =
-        (language.build)(&job).with_context(|| format!("cannot build {}", path.display()))?;
-    ensure!(module.starts_with(b"\0asm"), "the build of {} made no WebAssembly", path.display());
-    Ok(module)
+    let module = (language.build)(&job).and_then(|module| job.checked(module));
+    module.with_context(|| format!("cannot build {}", path.display()))
 }

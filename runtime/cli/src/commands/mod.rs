@@ -6,6 +6,7 @@ pub mod module;
 pub mod queue;
 pub mod run;
 pub mod status;
+pub mod test;
 pub mod token;
 
 use anyhow::{Result, bail};

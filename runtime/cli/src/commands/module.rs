@@ -122,7 +122,7 @@ impl Slot {
             if pushed.untried > 0 {
                 let count = pushed.untried;
                 print::remark(format_args!(
-                    "{prefix}it is slow: {count} recent events were left untried"
+                    "{prefix}{count} recent events were left untried: it is slow, or they need the network"
                 ));
             }
             if !order.dry_run {

@@ -27,11 +27,14 @@ fn build(job: &Job) -> Result<Vec<u8>> {
         Path::new(libraries.trim()).is_dir(),
         "Rust cannot build WebAssembly yet: run `rustup target add {TARGET}`"
     );
-    if let Some(file) = &job.file {
+    let manifest = job.folder.join("Cargo.toml");
+    if job.file.is_some() || !manifest.exists() {
+        let [file] = &job.sources()[..] else {
+            bail!("it has no Cargo.toml: add one, or name the file to build");
+        };
         return single_file(job, file);
     }
-    let manifest = read(&job.folder.join("Cargo.toml"))?;
-    if String::from_utf8_lossy(&manifest).contains(".weir/guest-sdk/rust") {
+    if String::from_utf8_lossy(&read(&manifest)?).contains(".weir/guest-sdk/rust") {
         job.copy_sdk()?;
         pin_dependencies(job, &job.folder)?;
     }
