@@ -24,6 +24,7 @@ pub async fn read(node: &Node, member: &Member, mut intakes: mpsc::Receiver<Inta
     while let Some(mut intake) = intakes.recv().await {
         let mut work = graph.sequencer.begin();
         intake.positions.drain(..).for_each(|(key, value)| work.step.put(&space, key, value));
+        intake.receipt.take().into_iter().for_each(|receipt| work.step.confirm(receipt));
         take_in(node, member, intake, &mut work).await;
         graph.sequencer.finish(work, None).await;
     }
