@@ -1,17 +1,21 @@
 //! What every listener and client needs: an address, a socket and TLS.
 
 mod client;
+#[cfg(feature = "kafka")]
+pub mod kafka;
 mod pem;
+mod secrets;
 mod server;
 
 pub use client::ClientTls;
+pub use secrets::{forward_secrets, random_text, secret};
 pub use server::{Tls, open};
 
 use anyhow::Context;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 use weir_config::{Node, Result};
@@ -49,6 +53,12 @@ pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
 /// A connection, with or without TLS.
 pub trait Connection: AsyncRead + AsyncWrite + Send {}
 impl<T: AsyncRead + AsyncWrite + Send> Connection for T {}
+
+/// Writes all of the bytes, and leaves none in TLS's buffer.
+pub async fn send(writer: &mut (impl AsyncWrite + Unpin), bytes: &[u8]) -> std::io::Result<()> {
+    writer.write_all(bytes).await?;
+    writer.flush().await
+}
 
 /// The cryptography of every TLS connection.
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is far quicker to build")]

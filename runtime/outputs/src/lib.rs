@@ -4,6 +4,9 @@
 //! events itself, since what it must remember about them belongs in the same step.
 
 mod file;
+mod forward;
+#[cfg_attr(not(feature = "kafka"), path = "kafka/absent.rs")]
+mod kafka;
 mod line;
 mod stdout;
 
@@ -14,7 +17,7 @@ use weir_store::{Chunk, Queue, Stage};
 
 type Read = fn(&mut Options) -> weir_config::Result<Box<dyn Settings>>;
 
-const OUTPUTS: &[(&str, Read)] = &[("file", file::read), ("stdout", stdout::read)];
+const OUTPUTS: &[(&str, Read)] = &[("file", file::read), ("forward", forward::read), ("kafka", kafka::read), ("stdout", stdout::read)];
 
 /// Reads an output's options. An unknown name's error also suggests the `other` outputs.
 pub fn read(component: &Component, other: &[&str]) -> weir_config::Result<Box<dyn Settings>> {

@@ -1,9 +1,13 @@
-//! From lines to tagged batches and dead letters, for every source that reads text.
+//! From lines and msgpack to tagged batches and dead letters, for every source.
 
 use crate::Intake;
 use std::sync::Arc;
 use weir_config::Options;
 use weir_event::format::{Context, Parser, Unparsed};
+use weir_event::forward::Refusal;
+use weir_event::msgpack::{Bad, Values};
+use weir_event::record::Encode;
+use weir_event::record::write::Binary;
 use weir_event::time::{self, TimeReader};
 use weir_event::{
     Batch, Builder, Destination, Invalid, Label, Limits, Origin, Tag, Template, Time, text,
@@ -13,6 +17,10 @@ use weir_store::letters::{Failure, Kind};
 
 /// How much of a line that is past the limit its dead letter keeps.
 const KEPT_START: usize = 1024;
+/// Long input is handed over in parts of about this size.
+const PART: usize = 256 << 10;
+/// Roughly the memory that a dead letter takes on its way, beyond its event and its reason.
+const LETTER_OVERHEAD: usize = 512;
 
 /// Reads the `tag` option, which is a template.
 pub fn tag_option(options: &mut Options, default: &str) -> weir_config::Result<String> {
@@ -59,10 +67,55 @@ impl Stream {
         Stream { label, template: template.literal().is_none().then_some(template) }
     }
 
+    pub fn labelled(label: Label) -> Stream {
+        Stream { label, template: None }
+    }
+
+    /// Where a sender's input is from, for the reason of a dead letter.
+    pub fn whence(&self) -> String {
+        format!("from {}", self.place())
+    }
+
     /// The file or the peer.
     pub fn place(&self) -> &str {
         &self.label.origin.place
     }
+}
+
+/// A dead letter of one field.
+fn failure(label: &Label, key: &str, value: impl Encode, kind: Kind, reason: String) -> Failure {
+    let mut builder = Builder::new(Limits::WIDEST);
+    let mut draft = builder.draft();
+    draft.field(key, value);
+    draft.finish(Time::now()).expect("input is within the widest limits");
+    Failure { events: builder.finish(label.clone()), kind, reason }
+}
+
+/// The dead letter for msgpack that gave no event.
+pub fn msgpack_failure(label: &Label, bad: Bad, whence: &str) -> Failure {
+    let is_cut =
+        bad.fault == Invalid::TooLarge.into() || bad.bytes.len() > Limits::WIDEST.event_size;
+    bytes_failure(
+        label,
+        bad.bytes,
+        is_cut.then_some(Kind::TooLarge),
+        &bad.fault.to_string(),
+        whence,
+    )
+}
+
+/// With a kind, only the start of the bytes is kept.
+fn bytes_failure(
+    label: &Label,
+    bytes: &[u8],
+    cut: Option<Kind>,
+    why: &str,
+    whence: &str,
+) -> Failure {
+    let kept = if cut.is_some() { &bytes[..bytes.len().min(KEPT_START)] } else { bytes };
+    let note = if kept.len() < bytes.len() { ", and only its start is kept" } else { "" };
+    let reason = format!("{why}{note} ({whence})");
+    failure(label, "msgpack", Binary(kept), cut.unwrap_or(Kind::Unparsed), reason)
 }
 
 /// Gathers an [`Intake`]. One stream's lines must be [ended](Collector::end) before another's.
@@ -86,6 +139,27 @@ impl Collector {
         self.builder.reserve(bytes + bytes / 4);
     }
 
+    /// Makes room for the next part of that many bytes of input.
+    pub fn expect_part(&mut self, bytes: usize) {
+        self.expect(bytes.min(PART));
+    }
+
+    /// Whether it should be handed over before more is added.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.size() >= PART
+    }
+
+    /// The events that have not been ended. Those added here get no tag from a template.
+    #[inline]
+    pub fn builder(&mut self) -> &mut Builder {
+        &mut self.builder
+    }
+
+    pub fn failures(&self) -> &[Failure] {
+        &self.intake.failures
+    }
+
     /// About how many bytes it holds.
     pub fn size(&self) -> usize {
         self.size + self.builder.size()
@@ -103,6 +177,24 @@ impl Collector {
             return Ok(());
         }
         self.parser.parse(line, context, &mut self.builder)?;
+        self.tag_last(stream);
+        Ok(())
+    }
+
+    /// Adds the event or the dead letter of the next value, and says whether there was one.
+    pub fn value(&mut self, stream: &mut Stream, values: &mut Values, now: Time) -> bool {
+        let before = self.builder.len();
+        match values.read(now, |record| self.parser.time_of(record, now), &mut self.builder) {
+            None => return false,
+            Some(Err(bad)) => self.bad(stream, bad),
+            Some(Ok(())) if self.builder.len() > before => self.tag_last(stream),
+            Some(Ok(())) => {}
+        }
+        true
+    }
+
+    #[inline]
+    fn tag_last(&mut self, stream: &mut Stream) {
         if let Some(template) = &mut stream.template {
             let entry = self.builder.last().expect("one was just added");
             self.tag.clear();
@@ -111,7 +203,6 @@ impl Collector {
                 template.render(("", entry.time), field, Destination::Text, &mut self.tag);
             self.builder.tag_last(&self.tag, &stream.label);
         }
-        Ok(())
     }
 
     /// Adds a dead letter for a line that gave no event. `whence` says where the line is.
@@ -134,16 +225,37 @@ impl Collector {
     }
 
     pub fn fail(&mut self, stream: &Stream, line: &str, kind: Kind, reason: String) {
-        let mut builder = Builder::new(Limits::WIDEST);
-        let mut draft = builder.draft();
-        draft.field("message", line);
-        draft.finish(Time::now()).expect("a line is far within the widest limits");
-        self.size += builder.size() + reason.len();
-        self.intake.failures.push(Failure {
-            events: builder.finish(stream.label.clone()),
-            kind,
-            reason,
-        });
+        self.add_failure(failure(&stream.label, "message", line, kind, reason));
+    }
+
+    /// Adds a dead letter for msgpack that gave no event.
+    #[cold]
+    pub fn bad(&mut self, stream: &Stream, bad: Bad) {
+        self.add_failure(msgpack_failure(&stream.label, bad, &stream.whence()));
+    }
+
+    /// Adds a dead letter for a Forward message, with all of its bytes or only their start.
+    pub fn unreadable(&mut self, stream: &Stream, bytes: &[u8], whole: bool, refusal: Refusal) {
+        let cut = match refusal {
+            Refusal::TooLarge => Some(Kind::TooLarge),
+            _ => (!whole || bytes.len() > Limits::WIDEST.event_size).then_some(Kind::Unparsed),
+        };
+        let (why, whence) = (refusal.to_string(), stream.whence());
+        self.add_failure(bytes_failure(&stream.label, bytes, cut, &why, &whence));
+    }
+
+    /// Ends a run of one stream's events by making dead letters of them.
+    pub fn reject(&mut self, stream: &Stream, why: &str) {
+        if !self.builder.is_empty() {
+            let events = self.builder.finish(stream.label.clone());
+            let reason = format!("{why} ({})", stream.whence());
+            self.add_failure(Failure { events, kind: Kind::Rejected, reason });
+        }
+    }
+
+    fn add_failure(&mut self, failure: Failure) {
+        self.size += failure.events.bytes().len() + failure.reason.len() + LETTER_OVERHEAD;
+        self.intake.failures.push(failure);
     }
 
     /// Ends a run of one stream's lines.
@@ -160,8 +272,8 @@ impl Collector {
     pub fn take(&mut self, stage: &Stage) -> Intake {
         self.size = 0;
         self.builder = Builder::new(self.builder.limits());
-        stage.counts.lock().events_in +=
-            Batch::count(&self.intake.batches) + self.intake.failures.len() as u64;
+        let failed: usize = self.intake.failures.iter().map(|failure| failure.events.len()).sum();
+        stage.counts.lock().events_in += Batch::count(&self.intake.batches) + failed as u64;
         stage.note("missing_fields", std::mem::take(&mut self.missing_fields));
         let times = std::mem::take(&mut self.parser.unreadable_times);
         if stage.note("unreadable_times", times.count) {

@@ -4,6 +4,11 @@
 //! are committed with their events. One that cannot, such as `syslog`, pushes to an intake queue.
 
 mod collector;
+mod forward;
+mod http;
+#[cfg_attr(not(feature = "kafka"), path = "kafka/absent.rs")]
+mod kafka;
+mod listener;
 mod syslog;
 mod tail;
 
@@ -20,7 +25,13 @@ use weir_store::{Queue, Stage, Values};
 
 type Read = fn(&mut Options, Limits) -> weir_config::Result<Source>;
 
-const SOURCES: &[(&str, Read)] = &[("tail", tail::read), ("syslog", syslog::read)];
+const SOURCES: &[(&str, Read)] = &[
+    ("tail", tail::read),
+    ("syslog", syslog::read),
+    ("forward", forward::read),
+    ("http", http::read),
+    ("kafka", kafka::read),
+];
 
 /// A source whose options have been read.
 #[derive(Clone)]
@@ -44,6 +55,8 @@ pub struct Intake {
     pub failures: Vec<Failure>,
     /// The changes to its saved positions.
     pub positions: Vec<(Bytes, Option<Bytes>)>,
+    /// Gets word once all of this is committed.
+    pub receipt: Option<tokio::sync::oneshot::Sender<()>>,
 }
 
 /// What a running source is given.

@@ -11,7 +11,7 @@ pub use frame::{Frame, Framer};
 pub use join::{Container, Held, Joined, Joiner, Multiline, Rule};
 
 use crate::time::TimeReader;
-use crate::{Builder, Draft, Invalid, Time, Value, json, text};
+use crate::{Builder, Draft, Invalid, Record, Time, Value, json, text};
 use regex::Regex;
 
 /// How a line becomes a record.
@@ -61,6 +61,16 @@ pub struct UnreadableTimes {
 }
 
 impl UnreadableTimes {
+    /// Reads a field's value, if there is one, and notes it if it is no time.
+    #[inline]
+    fn read(&mut self, times: &TimeReader, value: Option<Value>, now: Time) -> Option<Time> {
+        let value = value?;
+        times.read(value, now).or_else(|| {
+            self.note(value);
+            None
+        })
+    }
+
     #[cold]
     fn note(&mut self, value: Value) {
         if self.count == 0 {
@@ -121,12 +131,13 @@ impl Parser {
             draft.field(key, value);
         }
         Ok(draft.finish_by(time_key, |value| {
-            let Some(value) = value else { return time };
-            self.times.read(value, context.now).unwrap_or_else(|| {
-                self.unreadable_times.note(value);
-                time
-            })
+            self.unreadable_times.read(&self.times, value, context.now).unwrap_or(time)
         })?)
+    }
+
+    /// The time of a record that needed no parsing.
+    pub fn time_of(&mut self, record: Record, now: Time) -> Time {
+        self.unreadable_times.read(&self.times, record.get(&self.time_key), now).unwrap_or(now)
     }
 }
 

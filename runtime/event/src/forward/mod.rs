@@ -159,6 +159,11 @@ impl<'a> Message<'a> {
         name.and_then(|mut name| take_bytes(&mut name)).filter(|name| *name != b"text")
     }
 
+    /// Whether a packed or single message asks for an acknowledgement.
+    pub fn wants_ack(&self) -> bool {
+        lookup(self.events.options, "chunk").is_some()
+    }
+
     pub fn is_compressed(&self) -> bool {
         self.compression().is_some()
     }

@@ -112,6 +112,14 @@ pub fn read(options: &mut Options, limits: Limits) -> Result<Source> {
 fn format(options: &mut Options) -> Result<(Format, Option<Container>)> {
     let names = ["text", "json", "logfmt", "nginx", "apache", "syslog", "regex", "cri", "docker"];
     let name = options.choice("format", &names.map(|name| (name, name)))?.unwrap_or("text");
+    named_format(name, options)
+}
+
+/// The format of this name, with the options that belong to it.
+pub(crate) fn named_format(
+    name: &str,
+    options: &mut Options,
+) -> Result<(Format, Option<Container>)> {
     let regex = options.node("regex")?;
     if let Some(regex) = regex.filter(|_| name != "regex") {
         return Err(regex.place().error("`regex` goes with `format regex`"));
@@ -140,7 +148,7 @@ fn format(options: &mut Options) -> Result<(Format, Option<Container>)> {
 }
 
 /// Reads `time-key`, and refuses the options for times that the format would ignore.
-fn time_key(options: &mut Options, format: &Format) -> Result<String> {
+pub(crate) fn time_key(options: &mut Options, format: &Format) -> Result<String> {
     let (key, time_format) = (options.node("time-key")?, options.node("time-format")?);
     let name: String = options.get("time-key")?.unwrap_or_else(|| "time".into());
     let refusal = match format {
