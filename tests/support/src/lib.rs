@@ -28,14 +28,14 @@ pub fn weir() -> PathBuf {
     programs().join("weir")
 }
 
-/// Builds a module as the built-in ones are built: `redact`, or an example of `tests/guests`.
+/// Builds a module as the built-in ones are built: one of `filters/examples`, or of `tests/guests`.
 pub fn guest(name: &str) -> PathBuf {
     static BUILT: LazyLock<Mutex<HashMap<bool, PathBuf>>> = LazyLock::new(Mutex::default);
-    let is_redact = name == "redact";
+    let is_example = ["redact", "simple_in", "simple_out"].contains(&name);
     let build = || {
         let target = programs().with_file_name("guests");
-        let (packages, folder): (&[&str], _) = if is_redact {
-            (&["-p", "redact"], "")
+        let (packages, folder): (&[&str], _) = if is_example {
+            (&["-p", "redact", "-p", "simple-in", "-p", "simple-out"], "")
         } else {
             (&["-p", "weir-test-guests", "--examples"], "examples")
         };
@@ -50,7 +50,7 @@ pub fn guest(name: &str) -> PathBuf {
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         target.join("wasm32-wasip2/guest-dev").join(folder)
     };
-    BUILT.lock().unwrap().entry(is_redact).or_insert_with(build).join(format!("{name}.wasm"))
+    BUILT.lock().unwrap().entry(is_example).or_insert_with(build).join(format!("{name}.wasm"))
 }
 
 /// Waits until `check` gives a value.
