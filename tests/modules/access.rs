@@ -137,8 +137,8 @@ fn no_route_lets_a_tenant_see_or_change_what_is_not_its_own() {
         ""
     );
     for (line, why) in [
-        ("module logs acme/edit", "no filter"),
-        ("module logs shared", "no filter"),
+        ("module logs acme/edit", "no module"),
+        ("module logs shared", "no module"),
         ("module push shared push_two.wasm", "no filter"),
         ("module push ../acme/edit push_two.wasm", "no filter"),
         ("dead-letters list --stage acme/push_picky", "no stage"),

@@ -169,5 +169,5 @@ fn a_followed_log_has_each_line_once_across_versions_and_a_backtrace_with_names(
     scratch.run(&format!("token revoke {token}")).exits(0);
     follow.ended().fails("expired or been revoked");
     assert_eq!(scratch.read("background.out").matches("saw ").count(), 2);
-    scratch.run("module logs absent").fails("no filter `absent`");
+    scratch.run("module logs absent").fails("no module `absent`");
 }

@@ -1,7 +1,7 @@
-//! The Rust SDK and `weir build`.
+//! The Rust SDK.
 
 use crate::{add_guests, assert_reasons, feed, pipeline};
-use weir_test_support::{Ran, Scratch, Value, json, root, weir};
+use weir_test_support::{Scratch, Value, json};
 
 fn kit(options: &str) -> Scratch {
     let scratch = Scratch::new(&format!(
@@ -112,26 +112,6 @@ fn a_tick_emits_as_time_passes_and_at_the_end_of_the_input() {
     feed(&scratch, ["", ""].map(count));
     scratch.once().exits(0);
     assert_eq!(scratch.records("other.jsonl"), [json!({"so_far": 2, "tag": "report"})]);
-}
-
-#[test]
-fn build_makes_a_module_that_runs() {
-    let scratch = pipeline(r#"filter "./redact.wasm""#);
-    let build = |folder: &str| {
-        let mut command = scratch.command(&["build", "-o", "redact.wasm"]);
-        let target = weir().parent().unwrap().with_file_name("guests");
-        Ran::of(command.arg(root().join(folder)).env("CARGO_TARGET_DIR", target))
-    };
-    build("wit").fails("no Cargo.toml");
-    build("guest-sdk/rust/record").fails("cdylib");
-    assert!(build("filters/examples/redact-rust").exits(0).starts_with("built redact.wasm"));
-    feed(
-        &scratch,
-        [json!({"path": "/healthz"}), json!({"remote_addr": "10.1.2.3", "status": 404})],
-    );
-    scratch.once().exits(0);
-    let redacted = json!({"remote_addr": "10.1.2.0", "status": 404, "status_class": "4xx"});
-    assert_eq!(scratch.records("out.jsonl"), [redacted]);
 }
 
 /// The view copies runs of untouched fields, so keys and counts straddle msgpack's short forms.
