@@ -6,7 +6,7 @@
 
 mod bench;
 mod case;
-pub mod component;
+mod component;
 mod events;
 mod job;
 mod lang;
@@ -14,7 +14,7 @@ mod results;
 mod rig;
 mod scaffold;
 mod sdk;
-pub mod tool;
+mod tool;
 
 pub use bench::Measurement;
 pub use case::Case;

@@ -29,8 +29,8 @@ pub struct Results {
     pub lines: Vec<String>,
     /// The module's log and counters, and why events failed. Nothing is expected of these.
     pub remarks: Vec<String>,
-    /// How many events it failed on, and how many calls are to be tried again.
-    pub failures: usize,
+    /// Whether it failed on an event, or a call is to be tried again.
+    pub has_failed: bool,
 }
 
 struct Writer<'a> {
@@ -91,7 +91,7 @@ impl Writer<'_> {
     }
 
     fn fail(&mut self, why: String) {
-        self.results.failures += 1;
+        self.results.has_failed = true;
         if !self.results.remarks.contains(&why) && self.results.remarks.len() < 10 {
             self.results.remarks.push(why);
         }

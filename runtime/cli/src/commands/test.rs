@@ -79,7 +79,7 @@ impl Test {
             let is_compared = |file: &&PathBuf| self.update || input.is_none() || file.exists();
             let Some(expected) = case.expected.as_ref().filter(is_compared) else {
                 results.lines.iter().try_for_each(print::line)?;
-                ensure!(results.failures == 0, "the module failed, {} in all", results.failures);
+                ensure!(!results.has_failed, "the module failed on some of its work");
                 continue;
             };
             let (verdict, shown) = judge(&results, expected, self.update)?;
