@@ -1,0 +1,4 @@
+//! The JavaScript and TypeScript SDK.
+
+conformance!("js");
+script_conformance!("js");
