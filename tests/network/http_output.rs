@@ -91,6 +91,24 @@ fn time_and_tag_go_where_they_are_told() {
 }
 
 #[test]
+fn an_added_time_is_the_events_to_the_nanosecond() {
+    let mut random = fastrand::Rng::with_seed(6);
+    let times = (0..2000).map(|n| {
+        let unit = 10_i32.pow(random.u32(..10));
+        let nanos = random.i32(0..1_000_000_000) / unit * unit;
+        jiff::Timestamp::new(1_772_600_767 + n / 5, nanos).unwrap().to_string()
+    });
+    let peer = Peer::new(|_, _| 200);
+    let scratch = posting(&peer, "");
+    scratch
+        .write("in.jsonl", String::from_iter(times.map(|at| format!("{}\n", json!({"at": at})))));
+    scratch.once().exits(0);
+    let records: Vec<_> = peer.requests().iter().flat_map(|one| json_lines(one.text())).collect();
+    assert_eq!(records.len(), 2000);
+    records.iter().for_each(|record| assert_eq!(record["time"], record["at"]));
+}
+
+#[test]
 fn arrays_are_gzipped_cut_to_size_and_sent_with_headers_on_one_connection() {
     let peer = Peer::new(|_, _| 202);
     let options = r#"format json-array; gzip; method put; max-request-size "4KiB"
@@ -260,6 +278,7 @@ fn thousands_of_waiting_batches_share_one_back_off_and_do_not_hold_up_a_stop() {
 fn https_needs_a_trusted_certificate_and_carries_the_secret_header() {
     let own = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
     let key = PrivateKeyDer::Pkcs8(own.signing_key.serialize_der().into());
+    #[expect(deprecated, reason = "it is the provider that weir is built with")]
     let provider = Arc::new(tokio_rustls::rustls::crypto::ring::default_provider());
     let tls = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
     let tls =

@@ -48,8 +48,7 @@ pub struct Lines {
     time_key: TimeKey,
     tag_key: Option<String>,
     separator: u8,
-    /// The last time that was written, and its whole member. Neighbours often share one.
-    stamp: Option<(Time, Vec<u8>)>,
+    stamp: Stamp,
     /// Each event's object, and then the separator.
     text: Vec<u8>,
     /// Where each event starts in the text, and where the last one ends.
@@ -63,6 +62,38 @@ fn member(key: &str, value: &str, out: &mut Vec<u8>) {
     out.push(b',');
 }
 
+/// Writes the time's member. Neighbours mostly share their second, so that part is kept.
+#[derive(Default)]
+struct Stamp {
+    second: Option<u32>,
+    /// Up to the fraction.
+    start: Vec<u8>,
+}
+
+impl Stamp {
+    const END: &[u8] = b"Z\",";
+
+    #[inline]
+    fn write(&mut self, key: &str, time: Time, out: &mut Vec<u8>) {
+        if self.second.replace(time.seconds()) != Some(time.seconds()) {
+            self.start.clear();
+            let text = format!("{:.0}", time::timestamp(time));
+            member(key, &text, &mut self.start);
+            self.start.truncate(self.start.len() - Stamp::END.len());
+        }
+        out.extend_from_slice(&self.start);
+        let mut nanos = time.subsec_nanos();
+        if nanos != 0 {
+            out.push(b'.');
+        }
+        while nanos != 0 {
+            out.push(b'0' + (nanos / 100_000_000) as u8);
+            nanos = nanos % 100_000_000 * 10;
+        }
+        out.extend_from_slice(Stamp::END);
+    }
+}
+
 impl Lines {
     pub fn new(
         time_key: TimeKey,
@@ -72,7 +103,14 @@ impl Lines {
         if tag_key.is_some() && tag_key.as_deref() == time_key.name() {
             return Err(ConfigError::at("tag-key", "the time goes in this field already"));
         }
-        Ok(Lines { time_key, tag_key, separator, stamp: None, text: vec![], bounds: vec![0] })
+        Ok(Lines {
+            time_key,
+            tag_key,
+            separator,
+            stamp: Stamp::default(),
+            text: vec![],
+            bounds: vec![0],
+        })
     }
 
     pub fn encode(&mut self, events: &Events) {
@@ -104,13 +142,7 @@ impl Lines {
             is_time || Some(key) == tag_key
         });
         if let Some(key) = time_key.filter(|_| !has_own_time.get()) {
-            self.stamp.take_if(|(last, _)| *last != time);
-            let (_, stamp) = self.stamp.get_or_insert_with(|| {
-                let mut stamp = Vec::with_capacity(64);
-                member(key, &time::timestamp(time).to_string(), &mut stamp);
-                (time, stamp)
-            });
-            out.extend_from_slice(stamp);
+            self.stamp.write(key, time, out);
         }
         if let Some(key) = tag_key {
             member(key, tag, out);
