@@ -6,13 +6,14 @@
 use super::Kafka;
 use super::decoder::Decoder;
 use super::notices::{Health, Notices, Rebalance};
+use super::positions::{Partition, Positions, Progress};
 use crate::{Context, Intake};
 use anyhow::{Result, bail};
 use rdkafka::consumer::{BaseConsumer, Consumer, RebalanceProtocol};
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::message::BorrowedMessage;
-use rdkafka::{Message, Offset, TopicPartitionList};
-use std::collections::{HashMap, HashSet, VecDeque};
+use rdkafka::{Message, TopicPartitionList};
+use std::collections::{HashSet, VecDeque};
 use std::time::{Duration, Instant};
 use tokio::sync::{mpsc, oneshot};
 use weir_event::Time;
@@ -26,13 +27,10 @@ const IDLE: Duration = Duration::from_millis(100);
 const BRIEF: Duration = Duration::from_millis(2);
 /// Pausing throws away what has been fetched, so a node that is merely slow is waited for.
 const PAUSE_AFTER: Duration = Duration::from_secs(1);
-/// How long the group is kept waiting for commits, or for an answer about offsets.
+/// How long the group is kept waiting for the node's commits.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// The seconds without a connection, and without an error, that make a problem.
 const SILENCE: u32 = 10;
-
-/// Topics and partitions, each with the offset after its last message.
-type Offsets = Vec<(String, i32, i64)>;
 
 /// What all of a source's memberships have in common.
 pub struct Task {
@@ -40,18 +38,18 @@ pub struct Task {
     pub context: Context,
     pub intakes: mpsc::Sender<Intake>,
     pub once: bool,
-    pub started: Time,
 }
 
 struct Member<'a> {
     task: &'a Task,
     consumer: &'a BaseConsumer<Notices>,
+    positions: &'a mut Positions,
     decoder: Decoder<'a>,
-    /// The size and the offsets of what the decoder holds.
+    /// The size of what the decoder holds, and the offset after each run of one partition.
     size: usize,
-    offsets: Offsets,
+    runs: Vec<(Partition, i64)>,
     /// The intakes that are not committed yet, oldest first.
-    receipts: VecDeque<(oneshot::Receiver<()>, Offsets)>,
+    receipts: VecDeque<(oneshot::Receiver<()>, Progress)>,
     is_paused: bool,
     /// Whether the group's last word was an assignment, and the partitions not yet read to the end.
     is_assigned: bool,
@@ -64,7 +62,7 @@ struct Member<'a> {
 
 impl Task {
     /// Reads the topics until the stop, or for `once` the one topic to its end.
-    pub fn consume(&self, topics: &[String]) -> Result<()> {
+    pub fn consume(&self, topics: &[String], positions: &mut Positions) -> Result<()> {
         let (rebalances, health) = Default::default();
         let notices = Notices { errors: Errors::new(&self.context.stage.id), rebalances, health };
         let mut config = self.source.config.clone();
@@ -74,9 +72,10 @@ impl Task {
         let mut member = Member {
             task: self,
             consumer: &consumer,
+            positions,
             decoder: Decoder::new(&self.source, &self.context.stage),
             size: 0,
-            offsets: Vec::new(),
+            runs: Vec::new(),
             receipts: VecDeque::new(),
             is_paused: false,
             is_assigned: false,
@@ -138,10 +137,10 @@ impl Member<'_> {
 
     fn add(&mut self, message: &BorrowedMessage) {
         let (topic, partition, offset) = (message.topic(), message.partition(), message.offset());
-        match self.offsets.last_mut() {
-            Some(last) if last.1 == partition && last.0 == topic => last.2 = offset + 1,
+        match self.runs.last_mut() {
+            Some((last, next)) if last.1 == partition && last.0 == topic => *next = offset + 1,
             _ => {
-                self.offsets.push((topic.into(), partition, offset + 1));
+                self.runs.push(((topic.into(), partition), offset + 1));
                 self.decoder.turn_to(format!("{topic}/{partition}"));
             }
         }
@@ -157,8 +156,10 @@ impl Member<'_> {
             && let Ok(room) = self.task.intakes.try_reserve()
         {
             let (receipt, committed) = oneshot::channel();
-            room.send(Intake { receipt: Some(receipt), ..self.decoder.take() });
-            self.receipts.push_back((committed, std::mem::take(&mut self.offsets)));
+            let progress = self.positions.progress(self.runs.drain(..));
+            let (positions, receipt) = (progress.changes(), Some(receipt));
+            room.send(Intake { positions, receipt, ..self.decoder.take() });
+            self.receipts.push_back((committed, progress));
             self.size = 0;
         }
         self.size == 0
@@ -173,13 +174,11 @@ impl Member<'_> {
     fn wait(&mut self, patience: Duration, mut is_done: impl FnMut(&mut Self) -> bool) -> bool {
         let start = Instant::now();
         loop {
-            while let Some((_, offsets)) =
+            while let Some((_, progress)) =
                 self.receipts.pop_front_if(|(receipt, _)| receipt.try_recv().is_ok())
             {
-                let after = |(topic, number, next)| ((topic, number), Offset::Offset(next));
-                let latest: HashMap<_, _> = offsets.into_iter().map(after).collect();
                 // It fails only for a partition that has been taken away, and is read again there.
-                let _ = self.consumer.store_offsets(&latest.into_iter().collect());
+                let _ = self.consumer.store_offsets(&self.positions.advance(progress));
             }
             let is_done = is_done(self);
             if is_done || start.elapsed() >= patience {
@@ -211,10 +210,7 @@ impl Member<'_> {
     }
 
     fn assign(&mut self, mut partitions: TopicPartitionList, is_eager: bool) -> KafkaResult<()> {
-        let starts = match self.task.source.starts_at_end && partitions.count() > 0 {
-            true => self.recent_starts(&partitions),
-            false => Ok(TopicPartitionList::new()),
-        };
+        let starts = self.positions.starts(self.consumer, &partitions);
         // The group needs an answer in any case. Nothing is read before an error ends the member.
         for start in starts.iter().flat_map(TopicPartitionList::elements) {
             partitions.set_partition_offset(start.topic(), start.partition(), start.offset())?;
@@ -223,41 +219,11 @@ impl Member<'_> {
             true => self.consumer.assign(&partitions)?,
             false => self.consumer.incremental_assign(&partitions)?,
         }
-        // Otherwise a restart before the first message would skip to a later end.
+        // The group must learn of them even if no message follows.
         let _ = self.consumer.store_offsets(&starts?);
         self.is_assigned = true;
         self.unfinished.extend(partitions.elements().iter().map(|it| it.partition()));
         if self.is_paused { self.set_paused(true, &partitions) } else { Ok(()) }
-    }
-
-    /// For each partition that the group has no offset in, that of the first message since the
-    /// source started. Its present end would skip what came while the group was forming.
-    fn recent_starts(&self, partitions: &TopicPartitionList) -> KafkaResult<TopicPartitionList> {
-        let committed = self.consumer.committed_offsets(partitions.clone(), PATIENCE)?;
-        let mut new = TopicPartitionList::new();
-        for partition in committed.elements() {
-            partition.error()?;
-            if partition.offset() == Offset::Invalid {
-                new.add_partition(partition.topic(), partition.partition());
-            }
-        }
-        if new.count() == 0 {
-            return Ok(new);
-        }
-        let at = |time: Offset| {
-            let mut times = new.clone();
-            times.set_all_offsets(time)?;
-            let offsets = self.consumer.offsets_for_times(times, PATIENCE)?;
-            offsets.elements().iter().try_for_each(|partition| partition.error())?;
-            Ok::<_, KafkaError>(offsets)
-        };
-        let mut starts = at(Offset::End)?;
-        for first in at(Offset::Offset(self.task.started.millis() as i64))?.elements() {
-            if first.offset() != Offset::End {
-                starts.set_partition_offset(first.topic(), first.partition(), first.offset())?;
-            }
-        }
-        Ok(starts)
     }
 
     fn revoke(&mut self, partitions: &TopicPartitionList, is_eager: bool) -> KafkaResult<()> {

@@ -1,12 +1,14 @@
-//! Reads topics as a member of a consumer group, whose offsets are its only position.
+//! Reads topics as a member of a consumer group.
 
 mod decoder;
 mod member;
 mod notices;
+mod positions;
 
 use crate::{Context, Intake, Reader, Source, collector, tail};
 use decoder::Decoder;
 use member::Task;
+use positions::Positions;
 use rdkafka::ClientConfig;
 use rdkafka::consumer::BaseConsumer;
 use std::sync::Arc;
@@ -14,7 +16,7 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use weir_config::{Options, Result};
 use weir_event::format::Parser;
-use weir_event::{Batch, Limits, Pattern, PatternSet, Time, Value};
+use weir_event::{Batch, Limits, Pattern, PatternSet, Value};
 use weir_net::kafka::{check_topic, configure};
 use weir_store::{Stage, Values};
 
@@ -106,18 +108,19 @@ impl Reader for Kafka {
     fn start(
         self: Arc<Self>,
         context: Context,
-        _: Values,
+        saved: Values,
         once: bool,
     ) -> anyhow::Result<mpsc::Receiver<Intake>> {
         let (intakes, receiver) = mpsc::channel(1);
+        let mut positions = Positions::new(&saved, self.starts_at_end);
         // The sender lives until the group has been left, so the node waits for that too.
-        let task = Task { source: self, context, intakes, once, started: Time::now() };
+        let task = Task { source: self, context, intakes, once };
         std::thread::Builder::new().name("kafka".into()).spawn(move || {
             let (Context { stage, stop, .. }, topics) = (&task.context, &task.source.topics);
             // The client tells of a partition's end without naming its topic.
             for topics in topics.chunks(if once { 1 } else { topics.len() }) {
                 while !stop.is_cancelled()
-                    && let Err(error) = task.consume(topics)
+                    && let Err(error) = task.consume(topics, &mut positions)
                 {
                     stage.set_problem(Some(format!("cannot read from Kafka: {error}")));
                     std::thread::sleep(RETRY);
