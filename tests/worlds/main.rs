@@ -5,6 +5,7 @@ mod exec;
 mod grants;
 mod outputs;
 mod server;
+mod simple_pair;
 mod sources;
 
 use weir_test_support::{Scratch, Value, json};
