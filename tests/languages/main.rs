@@ -4,6 +4,12 @@
 
 #[macro_use]
 mod suite;
+#[macro_use]
+mod scripts;
 
+mod c;
 mod commands;
+mod go;
+mod js;
+mod python;
 mod rust;

@@ -1,13 +1,20 @@
 //! The languages that have an SDK. Adding one takes a file here, and a line in the list.
 
+mod bindings;
+mod c;
+mod go;
+mod js;
+mod python;
 mod rust;
+mod script;
 
 use crate::Job;
 use anyhow::{Context, Result, bail};
 use std::path::{Path, PathBuf};
 
 /// Each has a folder of its name in `guest-sdk/`.
-static LANGUAGES: &[&Language] = &[&rust::LANGUAGE];
+static LANGUAGES: &[&Language] =
+    &[&rust::LANGUAGE, &python::LANGUAGE, &js::LANGUAGE, &go::LANGUAGE, &c::LANGUAGE];
 
 pub struct Language {
     /// What `--lang` takes.
