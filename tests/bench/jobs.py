@@ -1,10 +1,12 @@
-"""The three main jobs: what each must write, worked out here with no collector."""
+"""The jobs: what each must write, worked out here with no collector."""
 
+import hashlib
 import json
 import re
 import socket
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -44,24 +46,61 @@ class Job:
     input: str
     result: Callable[[str], Record | None]
     agrees: Callable[[Record, Record], bool] = dict.__eq__
+    # Other weir nodes, which are not measured, feed the collector and take what it sends.
+    has_sender: bool = False
+    has_receiver: bool = False
+    # The digests of the outputs that have been found right.
+    checked: set[bytes] = field(default_factory=set)
 
     def expected(self, source: Path) -> Iterator[Record]:
         with source.open(encoding="utf-8") as lines:
             yield from filter(None, map(self.result, lines))
 
-    def is_finished(self, source: Path) -> Callable[[Path], bool]:
-        """A cheap test of whether an output ends with the last record."""
+    def is_finished(self, source: Path, output: Path) -> Callable[[], bool]:
+        """A cheap test of whether the output is whole."""
+        if self.has_receiver:
+            return LineCounter(output, expected_count(self.result, source)).is_reached
         last = next(filter(None, map(self.result, reversed(last_lines(source)))))
-        return lambda output: any(
-            self.agrees(last, json.loads(line)) for line in last_lines(output)[-1:]
-        )
+        return lambda: any(self.agrees(last, json.loads(line)) for line in last_lines(output)[-1:])
 
-    def check(self, source: Path, output: Path) -> None:
-        with output.open(encoding="utf-8") as lines:
+    def check(self, source: Path, output: Path, may_reorder: bool) -> None:
+        with output.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").digest()
+            if digest in self.checked:
+                return
+            file.seek(0)
+            lines = sorted(file, key=sequence_number) if may_reorder else file
             pairs = zip_longest(self.expected(source), map(json.loads, lines))
             for number, (expected, written) in enumerate(pairs, 1):
                 if not (expected and written and self.agrees(expected, written)):
                     raise RuntimeError(f"{self.name}, line {number}: {written}, not {expected}")
+        if not may_reorder:
+            self.checked.add(digest)
+
+
+def sequence_number(line: bytes) -> int:
+    return int(re.findall(rb'"seq":(\d+)', line)[0])
+
+
+@cache
+def expected_count(result: Callable[[str], Record | None], source: Path) -> int:
+    with source.open(encoding="utf-8") as lines:
+        return sum(result(line) is not None for line in lines)
+
+
+@dataclass
+class LineCounter:
+    path: Path
+    left: int
+    offset: int = 0
+
+    def is_reached(self) -> bool:
+        if self.path.exists():
+            with self.path.open("rb") as file:
+                file.seek(self.offset)
+                self.left -= file.read().count(b"\n")
+                self.offset = file.tell()
+        return self.left <= 0
 
 
 def last_lines(path: Path) -> list[str]:
@@ -77,4 +116,6 @@ JOBS = [
     Job("relay", "access", json.loads),
     Job("redact", "access", redact),
     Job("syslog", "syslog", syslog, has_syslog_fields),
+    Job("forward", "access", redact, has_sender=True, has_receiver=True),
+    Job("http", "access", json.loads, has_receiver=True),
 ]

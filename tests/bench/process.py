@@ -18,13 +18,22 @@ def free_port() -> int:
 
 
 class Process:
-    """Runs a command in a folder, where it may use LISTEN or PORT as its address."""
+    """Runs a command in a folder. LISTEN or PORT is its own address, and NEXT its receiver's."""
 
-    def __init__(self, command: Sequence[str | Path], folder: Path, stdout: str = "stdout") -> None:
+    def __init__(
+        self,
+        command: Sequence[str | Path],
+        folder: Path,
+        stdout: str = "stdout",
+        next_port: int = 0,
+    ) -> None:
         self.folder, self.port = folder, free_port()
         env = os.environ | {
             "PORT": str(self.port),
             "LISTEN": f"127.0.0.1:{self.port}",
+            "NEXT_PORT": str(next_port),
+            "NEXT": f"127.0.0.1:{next_port}",
+            "NEXT_URL": f"http://127.0.0.1:{next_port}/app",
             "HOSTNAME": socket.gethostname(),
         }
         self.started = time.perf_counter()

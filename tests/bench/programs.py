@@ -21,9 +21,9 @@ def build_weir() -> Path:
     return Path(next(filter(None, (json.loads(line).get("executable") for line in lines))))
 
 
-def build_redact(weir: Path, module: Path) -> None:
-    command: list[str | Path] = [weir, "build", ROOT / "filters/examples/redact-rust", "-o", module]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+def build_redact(weir: Path, language: str, module: Path) -> None:
+    source = ROOT / f"filters/examples/redact-{language}"
+    subprocess.run([weir, "build", source, "-o", module], check=True, stdout=subprocess.DEVNULL)
 
 
 def build_guests(folder: Path, *names: str) -> None:

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs weir's three main jobs, in turn with Fluent Bit's if given, and checks every output."""
+"""Runs weir's jobs, in turn with Fluent Bit's if given, and checks every output."""
 
 import argparse
 import os
@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -17,6 +18,8 @@ import make_logs
 from jobs import JOBS, Job
 from process import Process
 from programs import HERE, add_weir_argument, build_redact, build_weir
+
+LANGUAGES = {"c": "C", "go": "Go", "js": "JavaScript", "python": "Python"}
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,8 @@ def build_peer_filter(wamrc: Path | None, settings: Path) -> None:
 
 def entrants(job: Job, weir: Path, options: argparse.Namespace) -> list[Entrant]:
     found = [Entrant("weir", [weir, "run", f"{job.name}.kdl"])]
+    for language in options.language if job.name == "redact" else []:
+        found.append(Entrant(f"weir, {LANGUAGES[language]}", [weir, "run", f"{language}.kdl"]))
     if options.fluent_bit:
         wasm = "wasm, compiled" if options.wamrc else "wasm, interpreted"
         peers = {"Fluent Bit": job.name}
@@ -58,22 +63,49 @@ def entrants(job: Job, weir: Path, options: argparse.Namespace) -> list[Entrant]
     return found
 
 
-def measure(job: Job, entrant: Entrant, work: Path) -> Sample:
+def measure(job: Job, entrant: Entrant, weir: Path, work: Path) -> Sample:
     folder, source = work / "run", work / job.input
-    shutil.copytree(work / "settings", folder)
+    shutil.copytree(work / "settings", folder, copy_function=os.link)
     os.link(source, folder / "in.log")
-    output, is_finished = folder / "out.jsonl", job.is_finished(source)
+    output = folder / "out.jsonl"
+    is_finished = job.is_finished(source, output)
     os.sync()
-    with Process(entrant.command, folder, entrant.stdout) as process:
-        if job.input == "syslog":
+    with ExitStack() as stack:
+
+        def neighbour(role: str, next_port: int = 0) -> Process:
+            (folder / role).mkdir()
+            shutil.copy(folder / f"{job.name}-{role}.kdl", folder / role / "weir.kdl")
+            command: list[str | Path] = [weir, "run", "weir.kdl"]
+            return stack.enter_context(Process(command, folder / role, next_port=next_port))
+
+        next_port = 0
+        if job.has_receiver:
+            receiver = neighbour("receiver")
+            receiver.connect().close()
+            next_port = receiver.port
+        process = stack.enter_context(Process(entrant.command, folder, entrant.stdout, next_port))
+        if job.has_sender:
+            process.connect().close()
+            neighbour("sender", process.port)
+        elif job.input == "syslog":
             with process.connect() as connection, source.open("rb") as lines:
                 connection.sendfile(lines)
-        process.wait_for(f"{entrant.name} to finish {job.name}", lambda: is_finished(output))
+        process.wait_for(f"{entrant.name} to finish {job.name}", is_finished)
         wall, memory = time.perf_counter() - process.started, process.memory()
         sample = Sample(process.stop(), wall, memory)
-    job.check(source, output)
+    # Fluent Bit sends on several connections at once.
+    job.check(source, output, may_reorder=job.has_receiver and entrant.command[0] != weir)
     shutil.rmtree(folder)
     return sample
+
+
+def warm_up(entrant: Entrant, weir: Path, settings: Path) -> None:
+    """Fills the compile cache."""
+    with tempfile.TemporaryDirectory() as logs:
+        command: list[str | Path] = [weir, "check", settings / entrant.command[-1]]
+        with Process(command, Path(logs), next_port=1) as check:
+            if check.child.wait() != 0:
+                sys.exit((check.folder / "stderr").read_text())
 
 
 def report(job: Job, events: int, samples: dict[str, list[Sample]]) -> None:
@@ -98,7 +130,8 @@ def main() -> None:
     parser.add_argument("--events", type=int, default=1_000_000)
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--job", choices=[job.name for job in JOBS], action="append")
+    parser.add_argument("--job", choices=[job.name for job in JOBS], nargs="+")
+    parser.add_argument("--language", choices=LANGUAGES, nargs="+", default=[], help="for redact")
     options = parser.parse_args()
     jobs = [job for job in JOBS if job.name in (options.job or [job.name])]
     weir = options.weir or build_weir()
@@ -107,7 +140,11 @@ def main() -> None:
         work = Path(temporary)
         settings = work / "settings"
         shutil.copytree(HERE / "weir", settings)
-        build_redact(weir, settings / "redact.wasm")
+        build_redact(weir, "rust", settings / "redact.wasm")
+        for language in options.language:
+            build_redact(weir, language, settings / f"{language}.wasm")
+            config = (settings / "redact.kdl").read_text().replace("redact", language)
+            (settings / f"{language}.kdl").write_text(config)
         if options.fluent_bit:
             shutil.copytree(HERE / "fluent-bit", settings, dirs_exist_ok=True)
             build_peer_filter(options.wamrc, settings)
@@ -119,14 +156,13 @@ def main() -> None:
         print("| Job | Collector | Events per CPU-second | Wall time, s | Peak MiB", end="")
         print(" | weir, by CPU | weir, by the clock |\n|---|---|--:|--:|--:|--:|--:|")
         for job in jobs:
-            # `check` fills the compile cache.
-            with Process([weir, "check", f"{job.name}.kdl"], settings) as check:
-                if check.child.wait() != 0:
-                    sys.exit((settings / "stderr").read_text())
             field = entrants(job, weir, options)
+            for entrant in field:
+                if entrant.command[0] == weir:
+                    warm_up(entrant, weir, settings)
             samples: dict[str, list[Sample]] = {entrant.name: [] for entrant in field}
             for entrant in field * options.runs:
-                samples[entrant.name].append(measure(job, entrant, work))
+                samples[entrant.name].append(measure(job, entrant, weir, work))
             report(job, options.events, samples)
 
 
