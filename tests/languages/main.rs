@@ -5,6 +5,8 @@
 #[macro_use]
 mod suite;
 #[macro_use]
+mod compiled;
+#[macro_use]
 mod scripts;
 
 mod c;

@@ -30,7 +30,9 @@ fn build(job: &Job) -> Result<Vec<u8>> {
     let out = job.scratch.join("module.wasm");
     let mut build = compiler(&zig);
     build.current_dir(&job.folder).arg("-I").arg(job.sdk.join("include"));
-    build.args(flags.filter(|flag| !flag.is_empty())).args(sources).arg("-o").arg(&out);
+    build.args(flags.filter(|flag| !flag.is_empty())).args(&sources).arg("-o").arg(&out);
+    // Zig's own 16 MiB would count against the memory of each instance.
+    build.arg("-Wl,-z,stack-size=1048576");
     if job.command {
         tool::run(&mut build)?;
         return Ok(without_dwarf(&read(&out)?));
@@ -40,6 +42,12 @@ fn build(job: &Job) -> Result<Vec<u8>> {
         text.split(&name).skip(1).any(|rest| rest.trim_start().starts_with('('))
     };
     let (kind, worlds) = (job.find_kind(declares)?, Worlds::new(job)?);
+    // Otherwise the linker would name a symbol that the user has never seen.
+    let texts: Vec<_> = sources.iter().map(|file| read(file)).collect::<Result<_>>()?;
+    ensure!(
+        job.kind.is_some() || texts.iter().any(|it| declares(&String::from_utf8_lossy(it), kind)),
+        "it has no WEIR_FILTER, WEIR_OUTPUT or WEIR_SOURCE; for a plain program, use --command"
+    );
     tool::run(build.arg("-mexec-model=reactor").args(compiled_sdk(job, &worlds, kind, &zig)?))?;
     worlds.component(without_dwarf(&read(&out)?), kind)
 }
