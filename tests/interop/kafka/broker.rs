@@ -122,6 +122,11 @@ impl Broker {
         self.server.take().unwrap().kill();
     }
 
+    /// SIGTERM.
+    pub fn stop(&mut self) {
+        self.server.take().unwrap().stop();
+    }
+
     fn try_to(&self, action: &str, name: &str, mut order: Value) -> Result<Value, Value> {
         (order["do"], order["name"]) = (action.into(), name.into());
         let mut control = TcpStream::connect(("127.0.0.1", self.control)).unwrap();

@@ -9,7 +9,7 @@ fn third(index: usize) -> String {
 }
 
 #[test]
-fn a_broker_that_dies_mid_stream_costs_nothing_and_the_backlog_drains() {
+fn a_broker_that_dies_or_stops_mid_stream_costs_nothing_and_the_backlog_drains() {
     let mut broker = Broker::new();
     broker.create("stream", 3);
     let edge = writer(&broker.plain, "stream", "");
@@ -36,8 +36,15 @@ fn a_broker_that_dies_mid_stream_costs_nothing_and_the_backlog_drains() {
     broker.start();
     await_count(&sending, "out", COUNT);
     batch.once().exits(0);
-    assert_eq!(repeats(numbers(&broker.records("stream")), COUNT + 10), Some(0));
-    println!("{} events were read twice", await_all(&[&worker], COUNT + 10));
+
+    let total = COUNT * 3 / 2;
+    edge.append("in.jsonl", numbered(COUNT + 10..total - 100).collect::<String>());
+    broker.stop();
+    edge.append("in.jsonl", numbered(total - 100..total).collect::<String>());
+    broker.start();
+    await_count(&sending, "out", total - 10);
+    assert_eq!(repeats(numbers(&broker.records("stream")), total), Some(0));
+    println!("{} events were read twice", await_all(&[&worker], total));
     for node in [sending, reading] {
         node.await_stage("kafka", |stage| stage["problem"].is_null());
     }

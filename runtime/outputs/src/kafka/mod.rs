@@ -166,15 +166,18 @@ impl Output for Writer {
         let Context { stage, queue, .. } = &self.context;
         let mut step = Step::overtaking();
         stage.counts.lock().events_out += (messages.len() - refused.len()) as u64;
-        if !refused.is_empty() {
-            let failure = |(index, events): (usize, Batch)| {
-                Some(Failure { events, kind: Kind::Refused, reason: refused.remove(&index)? })
-            };
-            let events = chunk.batches.iter().flat_map(Batch::singles).enumerate();
-            stage.fail_all(&events.filter_map(failure).collect::<Vec<_>>(), &mut step);
-        }
         step.acknowledge(queue, chunk.end);
-        queue.store().submit(step);
+        if refused.is_empty() {
+            queue.store().submit(step);
+            return Ok(());
+        }
+        let failure = |(index, events): (usize, Batch)| {
+            Some(Failure { events, kind: Kind::Refused, reason: refused.remove(&index)? })
+        };
+        let events = chunk.batches.iter().flat_map(Batch::singles).enumerate();
+        stage.fail_all(&events.filter_map(failure).collect::<Vec<_>>(), &mut step);
+        // On a full disk, the next acknowledgement must not overtake these dead letters.
+        tokio::runtime::Handle::current().block_on(queue.store().commit(step));
         Ok(())
     }
 }

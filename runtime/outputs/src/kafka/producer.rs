@@ -132,6 +132,8 @@ impl Producer {
             let later = suspects.split_off(suspects.len() / 2);
             groups.extend([later, suspects, again].into_iter().filter(|group| !group.is_empty()));
         }
+        // Before the acknowledgement, at which `--once` may end and look for problems.
+        self.stage.set_problem(None);
         Ok(refused)
     }
 
