@@ -265,6 +265,13 @@ fn two_outputs_cannot_share_a_path_however_it_is_spelt() {
         std::os::unix::fs::symlink("out", scratch.path("link")).unwrap();
         scratch.weir(&["check", "weir.kdl"]).fails("two outputs cannot share a path");
     }
+    let by_tag = |id| format!(r#"output file id={id} {{ path "out/%{{@tag}}"; }}"#);
+    with_output("text", &format!("{}; {}", by_tag("a"), by_tag("b")))
+        .weir(&["check", "weir.kdl"])
+        .fails("two outputs cannot share a path");
+    Scratch::new(&format!("match a {{ {}; }}; match b {{ {}; }}", by_tag("a"), by_tag("b")))
+        .weir(&["check", "weir.kdl"])
+        .exits(0);
     // Templates that meet only for some events are found out then.
     let scratch = with_output(
         "text",

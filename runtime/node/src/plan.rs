@@ -131,7 +131,7 @@ impl Plan {
             let tenant = tenant.zip(Some(own.len()));
             modules.extend(own.into_iter().map(|(own, world)| (own, world, tenant.clone())));
             for output in &block.outputs {
-                let delivery = errors.keep(delivery(output, &mut destinations));
+                let delivery = errors.keep(delivery(output, &block.id, &mut destinations));
                 plan.outputs.extend(delivery.map(|delivery| (output.id.clone(), delivery)));
             }
         }
@@ -163,6 +163,7 @@ fn is_module(output: &Component) -> bool {
 
 fn delivery<'a>(
     output: &'a Component,
+    block: &str,
     destinations: &mut HashMap<String, &'a Component>,
 ) -> Result<Delivery, Error> {
     if is_module(output) {
@@ -184,7 +185,7 @@ fn delivery<'a>(
     let others = BUILTIN_OUTPUTS.iter().map(|(name, _)| *name).chain(["discard", "reroute"]);
     let settings = weir_outputs::read(output, &others.collect::<Vec<_>>())?;
     if let Some(first) =
-        settings.destination().and_then(|destination| destinations.insert(destination, output))
+        settings.destination(block).and_then(|destination| destinations.insert(destination, output))
     {
         let error = output
             .place()

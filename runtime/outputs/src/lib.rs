@@ -5,6 +5,8 @@
 
 mod file;
 mod forward;
+#[cfg_attr(not(feature = "hdfs"), path = "hdfs/absent.rs")]
+mod hdfs;
 #[cfg_attr(not(feature = "kafka"), path = "kafka/absent.rs")]
 mod kafka;
 mod line;
@@ -17,7 +19,7 @@ use weir_store::{Chunk, Queue, Stage};
 
 type Read = fn(&mut Options) -> weir_config::Result<Box<dyn Settings>>;
 
-const OUTPUTS: &[(&str, Read)] = &[("file", file::read), ("forward", forward::read), ("kafka", kafka::read), ("stdout", stdout::read)];
+const OUTPUTS: &[(&str, Read)] = &[("file", file::read), ("forward", forward::read), ("hdfs", hdfs::read), ("kafka", kafka::read), ("stdout", stdout::read)];
 
 /// Reads an output's options. An unknown name's error also suggests the `other` outputs.
 pub fn read(component: &Component, other: &[&str]) -> weir_config::Result<Box<dyn Settings>> {
@@ -33,8 +35,8 @@ pub struct Context {
 
 /// An output whose options have been read.
 pub trait Settings: Send + Sync {
-    /// What no other output may write to.
-    fn destination(&self) -> Option<String> {
+    /// What no other output may write to, given the id of the block that this one is in.
+    fn destination(&self, _block: &str) -> Option<String> {
         None
     }
 

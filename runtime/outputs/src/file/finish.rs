@@ -10,24 +10,28 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use weir_event::Time;
 use weir_store::sync_folder;
 
-use super::Rolling;
+use super::layout::Rolling;
 
 /// What becomes of a numbered file. The order of the fields is the format.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Finish {
     pub path: PathBuf,
-    gzip: bool,
+    pub gzip: bool,
 }
 
-/// A free name for the next file: `access.jsonl` gives `access.1798939200123.jsonl`. The number is
-/// the time in milliseconds, so that names sort by age and are never used again.
-pub fn numbered(path: &Path, rolling: &Rolling) -> (PathBuf, Finish) {
+/// The time in milliseconds or just after it, so that names sort by age and are never used again.
+pub fn next_number() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_max(Time::now().millis(), Relaxed);
+    NEXT.fetch_add(1, Relaxed)
+}
+
+/// A free name for the next local file: `access.jsonl` gives `access.1798939200123.jsonl`.
+pub fn numbered(path: &Path, rolling: &Rolling) -> (PathBuf, Finish) {
     let is_named_gzip = rolling.gzip && path.extension().is_some_and(|extension| extension == "gz");
     let plain = if is_named_gzip { path.with_extension("") } else { path.to_owned() };
     loop {
-        NEXT.fetch_max(Time::now().millis(), Relaxed);
-        let number = NEXT.fetch_add(1, Relaxed).to_string();
+        let number = next_number().to_string();
         let named = match plain.extension() {
             Some(extension) => plain.with_extension(number).with_added_extension(extension),
             None => plain.with_added_extension(number),
@@ -42,7 +46,7 @@ pub fn numbered(path: &Path, rolling: &Rolling) -> (PathBuf, Finish) {
 }
 
 impl Finish {
-    /// Gives a file its final name and form. After a crash this can be done again.
+    /// Gives a local file its final name and form. After a crash this can be done again.
     pub fn apply(&self, in_use: &Path) -> io::Result<()> {
         let folder = self.path.parent().unwrap_or(&self.path);
         let mut plain = match File::open(in_use) {

@@ -1,22 +1,19 @@
 //! One file that is being written.
 
 use super::finish::Finish;
-use super::place::Claim;
+use super::medium::Backing;
 use serde::{Deserialize, Serialize};
-use std::fs::File;
-use std::io::{self, Write};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
-use weir_event::Time;
-use weir_store::{create_folder, sync_folder};
+use weir_event::{Time, text};
 
 /// What a checkpoint has of a file. The order of the fields is the format.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Intent {
     pub path: PathBuf,
-    /// Unknown until the file has been opened.
-    inode: Option<u64>,
+    /// Unknown until a local file has been opened.
+    pub inode: Option<u64>,
     /// The bytes and the events that are accounted for.
     pub len: u64,
     pub events: usize,
@@ -35,8 +32,13 @@ impl Intent {
     }
 }
 
-pub struct Target {
+pub fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", text::printable(&path.to_string_lossy()))
+}
+
+pub struct Target<F> {
     pub intent: Intent,
+    pub file: F,
     /// Lines that wait to be written, and how many events they are.
     pub pending: Vec<u8>,
     pub pending_events: usize,
@@ -44,19 +46,13 @@ pub struct Target {
     pub is_announced: bool,
     pub is_saved: bool,
     pub used: Instant,
-    file: Option<File>,
     /// The file's real length. Before a crash has been caught up with, it is above the intent's.
     size: u64,
-    /// A device or a pipe, which cannot be synced or read back.
-    is_stream: bool,
-    is_synced: bool,
-    _claim: Option<Claim>,
 }
 
-impl Target {
+impl<F: Backing> Target<F> {
     /// A file that is about to be written, and may exist.
-    pub fn new(path: PathBuf, finish: Option<Finish>, claim: Claim) -> io::Result<Target> {
-        create_folder(path.parent().unwrap_or(&path), 0o777)?;
+    pub fn new(path: PathBuf, finish: Option<Finish>, file: F) -> io::Result<Target<F>> {
         let intent = Intent {
             path,
             inode: None,
@@ -66,49 +62,28 @@ impl Target {
             finish,
             is_complete: false,
         };
-        let mut target = Target { is_announced: false, ..Target::with(intent, Some(claim)) };
+        let mut target = Target { is_announced: false, ..Target::recovered(intent, file, 0) };
         target.start_afresh()?;
         Ok(target)
     }
 
-    /// A file that a checkpoint has. What is there beyond that is compared with the next lines.
-    pub fn recover(intent: Intent, claim: Option<Claim>) -> io::Result<Target> {
-        let mut target = Target::with(intent, claim);
-        let metadata = target.intent.path.metadata().ok();
-        target.is_stream = metadata.as_ref().is_some_and(|file| !file.is_file() && !file.is_dir());
-        let is_same =
-            |file: &&std::fs::Metadata| target.intent.inode.is_none_or(|inode| inode == file.ino());
-        if let Some(file) = metadata
-            .as_ref()
-            .filter(is_same)
-            .filter(|file| file.is_file() && file.len() >= target.intent.len)
-        {
-            (target.size, target.intent.inode, target.is_synced) =
-                (file.len(), Some(file.ino()), false);
-            // The node may have died between creating the file and syncing its folder.
-            sync_folder(target.intent.path.parent().unwrap_or(&target.intent.path))?;
-        }
-        Ok(target)
-    }
-
-    fn with(intent: Intent, claim: Option<Claim>) -> Target {
+    /// A file that a checkpoint has. What it holds beyond that is compared with the next lines.
+    pub fn recovered(intent: Intent, file: F, size: u64) -> Target<F> {
         Target {
-            size: intent.len,
+            size: size.max(intent.len),
             intent,
+            file,
             pending: Vec::new(),
             pending_events: 0,
             is_announced: true,
             is_saved: true,
             used: Instant::now(),
-            file: None,
-            is_stream: false,
-            is_synced: true,
-            _claim: claim,
         }
     }
 
-    pub fn is_open(&self) -> bool {
-        self.file.is_some()
+    /// The context of an error.
+    pub fn failed(&self) -> String {
+        cannot_write(&self.intent.path)
     }
 
     /// Whether the file has lines from before a crash that have not been given again.
@@ -118,57 +93,25 @@ impl Target {
 
     /// Whether someone else has moved, deleted, truncated or written to the file.
     pub fn is_disturbed(&self) -> bool {
-        match self.intent.path.metadata() {
-            Ok(file) if self.is_stream => Some(file.ino()) != self.intent.inode,
-            Ok(file) => Some(file.ino()) != self.intent.inode || file.len() != self.size,
-            Err(_) => self.intent.inode.is_some(),
-        }
+        self.file.is_disturbed(&self.intent, self.size)
     }
 
     /// Goes on at the end of whatever the path now holds. Says whether that was in mid-line.
     pub fn start_afresh(&mut self) -> io::Result<bool> {
         self.close()?;
-        (self.intent.inode, self.intent.len, self.size, self.is_stream, self.is_saved) =
-            (None, 0, 0, false, false);
-        let metadata = match self.intent.path.metadata() {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
-            metadata => metadata?,
-        };
-        if metadata.is_dir() {
-            return Err(io::ErrorKind::IsADirectory.into());
+        let (len, mut last) = (self.file.find_end(&mut self.intent)?, *b"\n");
+        if len > 0 {
+            self.file.read_at(&mut self.intent, &mut last, len - 1)?;
         }
-        (self.intent.inode, self.is_stream) = (Some(metadata.ino()), !metadata.is_file());
-        if self.is_stream || metadata.len() == 0 {
-            return Ok(false);
-        }
-        let (mut file, mut last) = (self.open()?, [0]);
-        file.read_exact_at(&mut last, metadata.len() - 1)?;
         let is_torn = last != *b"\n";
         if is_torn {
-            file.write_all(b"\n")?;
-            file.sync_data()?;
+            self.file.append(&mut self.intent, b"\n")?;
+            self.sync()?;
         }
-        self.size = metadata.len() + u64::from(is_torn);
-        (self.intent.len, self.file) = (self.size, None);
+        self.file.close()?;
+        self.size = len + u64::from(is_torn);
+        (self.intent.len, self.is_saved) = (self.size, false);
         Ok(is_torn)
-    }
-
-    fn open(&mut self) -> io::Result<&File> {
-        if self.file.is_none() {
-            let (path, is_new) = (&self.intent.path, self.intent.inode.is_none());
-            let folder = path.parent().unwrap_or(path);
-            if is_new {
-                create_folder(folder, 0o777)?;
-            }
-            let file =
-                File::options().read(!self.is_stream).append(true).create(is_new).open(path)?;
-            if is_new {
-                sync_folder(folder)?;
-                self.intent.inode = Some(file.metadata()?.ino());
-            }
-            self.file = Some(file);
-        }
-        Ok(self.file.as_ref().expect("it is open"))
     }
 
     /// Writes the pending lines. Says whether someone else's stood where they were expected.
@@ -178,7 +121,7 @@ impl Target {
         if self.is_ahead() {
             let mut there = vec![0; pending.len().min((self.size - self.intent.len) as usize)];
             let offset = self.intent.len;
-            self.open()?.read_exact_at(&mut there, offset)?;
+            self.file.read_at(&mut self.intent, &mut there, offset)?;
             skipped =
                 pending.iter().zip(&there).take_while(|(ours, theirs)| ours == theirs).count();
             is_foreign = skipped < there.len();
@@ -189,12 +132,8 @@ impl Target {
                 self.intent.len += skipped as u64;
             }
         }
-        (self.is_synced, self.is_saved, self.used) = (false, false, Instant::now());
-        let mut file = self.open()?;
-        file.write_all(&pending[skipped..])?;
-        if file.metadata()?.nlink() == 0 && !self.is_stream {
-            return Err(io::Error::other("it was deleted while it was being written"));
-        }
+        (self.is_saved, self.used) = (false, Instant::now());
+        self.file.append(&mut self.intent, &pending[skipped..])?;
         self.intent.len += (pending.len() - skipped) as u64;
         self.intent.events += std::mem::take(&mut self.pending_events);
         self.size = self.size.max(self.intent.len);
@@ -202,22 +141,14 @@ impl Target {
     }
 
     pub fn sync(&mut self) -> io::Result<()> {
-        if !self.is_synced && !self.is_stream {
-            match &self.file {
-                Some(file) => file.sync_data()?,
-                None => File::open(&self.intent.path)?.sync_data()?,
-            }
-        }
-        self.is_synced = true;
-        Ok(())
+        self.file.sync(&self.intent)
     }
 
     /// Frees the descriptor. The file is opened again when it is needed.
     pub fn close(&mut self) -> io::Result<()> {
-        if self.is_open() {
+        if self.file.is_open() {
             self.sync()?;
         }
-        self.file = None;
-        Ok(())
+        self.file.close()
     }
 }

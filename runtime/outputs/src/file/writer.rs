@@ -1,17 +1,16 @@
 //! Sorts events into their files, and makes the checkpoints.
 
-use super::place::{self, Claim};
-use super::target::{Intent, Target};
-use super::{FileSettings, finish};
+use super::layout::Layout;
+use super::medium::{Backing, Medium};
+use super::target::{Target, cannot_write};
 use crate::{Context, Output};
 use anyhow::{Context as _, Result, anyhow};
 use bytes::Bytes;
 use std::collections::HashMap;
-use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use weir_event::{Batch, Destination, Time, text};
+use weir_event::{Batch, Destination, text};
 use weir_store::letters::{Failure, Kind};
 use weir_store::{Chunk, Mark, Step};
 
@@ -20,8 +19,6 @@ const DONE: Bytes = Bytes::new();
 /// What has been written is synced and acknowledged after this long, or at this size.
 const LINGER: Duration = Duration::from_millis(500);
 const UNSYNCED: u64 = 2 << 20;
-/// A file with no number is let go after this long without an event.
-const IDLE: Duration = Duration::from_secs(30);
 /// Past this many files, open or not, the half that was used longest ago is let go.
 const MOST_FILES: usize = 4096;
 
@@ -34,11 +31,12 @@ struct Progress {
     events: u64,
 }
 
-pub struct Writer {
-    settings: FileSettings,
+pub struct Writer<M: Medium> {
+    medium: M,
+    layout: Layout,
     context: Context,
     space: Arc<str>,
-    targets: HashMap<String, Target>,
+    targets: HashMap<String, Target<M::File>>,
     /// The keys of the targets that have pending lines, and of those that have been let go.
     waiting: Vec<String>,
     gone: Vec<String>,
@@ -61,18 +59,10 @@ struct Fates {
     refused: Vec<Failure>,
 }
 
-fn failed(target: &Target) -> String {
-    cannot_write(&target.intent.path)
-}
-
-fn cannot_write(path: &Path) -> String {
-    format!("cannot write {}", text::printable(&path.to_string_lossy()))
-}
-
-impl Writer {
-    pub fn open(settings: FileSettings, context: Context) -> Result<Writer> {
+impl<M: Medium> Writer<M> {
+    pub fn open(medium: M, layout: Layout, context: Context) -> Result<Writer<M>> {
         let (queue, space) =
-            (&context.queue, Arc::<str>::from(format!("file/{}", context.stage.id)));
+            (&context.queue, Arc::<str>::from(format!("{}/{}", M::NAME, context.stage.id)));
         let mut values = queue.store().values(&space);
         let done = values
             .remove(&DONE)
@@ -87,19 +77,18 @@ impl Writer {
             step.put(&space, DONE, Some(postcard::to_stdvec(&start.events)?.into()));
             tokio::runtime::Handle::current().block_on(queue.store().commit(step));
         }
-        let mut targets = HashMap::new();
+        let (mut keys, mut intents) = (Vec::new(), Vec::new());
         for (key, value) in values {
-            let key = text::lossy(&key).into_owned();
-            let mut intent: Intent =
-                postcard::from_bytes(&value).context("what was saved of a file is unreadable")?;
-            let path = settings.resolve(&key);
-            intent.move_beside(&path);
-            let target = Target::recover(intent, Claim::new(&path));
-            targets.insert(key, target.with_context(|| cannot_write(&path))?);
+            keys.push(text::lossy(&key).into_owned());
+            let intent = postcard::from_bytes(&value);
+            intents.push(intent.context("what was saved of a file is unreadable")?);
         }
+        let recovered = medium.recover(keys.iter().map(String::as_str).zip(intents).collect())?;
+        let targets = keys.into_iter().zip(recovered).collect();
         let (waiting, gone, rendered_fates, written_fates) = Default::default();
         let mut writer = Writer {
-            settings,
+            medium,
+            layout,
             context,
             space,
             targets,
@@ -127,21 +116,21 @@ impl Writer {
         self.end_recovery()?;
         let (batch, mut missing) = (batch.skip(done), 0);
         let (tag, mut reader) = (&*batch.label.tag, batch.entries().reader());
-        let is_literal = self.settings.path.literal().is_some();
+        let is_literal = self.layout.path.literal().is_some();
         loop {
             let before = reader.remaining();
             let Some(time) = reader.entry() else { break };
             path.clear();
             let record = reader.peek_record();
-            missing += self.settings.path.render(
+            missing += self.layout.path.render(
                 (tag, time),
                 |field| record.raw_at(field),
                 Destination::Path,
                 path,
             );
-            place::fit(path);
-            if self.settings.rolling.is_some()
-                && self.targets.get(path).is_some_and(|target| self.settings.is_full(target))
+            M::fit(path);
+            if self.layout.rolling.is_some()
+                && self.targets.get(path).is_some_and(|target| self.layout.is_full(target))
             {
                 self.write_pending()?;
                 self.complete(|key, _| key == path)?;
@@ -166,15 +155,12 @@ impl Writer {
             }
             let mut next = Some(time);
             while let Some(time) = next {
-                self.settings.format.write(tag, time, &mut reader, &mut target.pending);
+                self.layout.format.write(tag, time, &mut reader, &mut target.pending);
                 target.pending_events += 1;
                 self.rendered.events += 1;
                 self.rendered_fates.delivered += 1;
-                next = if is_literal && !self.settings.is_full(target) {
-                    reader.entry()
-                } else {
-                    None
-                };
+                next =
+                    if is_literal && !self.layout.is_full(target) { reader.entry() } else { None };
             }
         }
         self.context.stage.note("missing_fields", missing);
@@ -189,17 +175,8 @@ impl Writer {
             let median = *times.select_nth_unstable(MOST_FILES / 2).1;
             self.complete(|_, target| target.used <= median)?;
         }
-        let path = self.settings.resolve(key);
-        let target = Claim::new(&path)
-            .ok_or(io::Error::new(ErrorKind::ResourceBusy, "another output writes to it"));
-        let target = target.and_then(|claim| match &self.settings.rolling {
-            None => Target::new(path.clone(), None, claim),
-            Some(rolling) => {
-                let (in_use, finish) = finish::numbered(&path, rolling);
-                Target::new(in_use, Some(finish), claim)
-            }
-        });
-        let error = match target {
+        let path = self.medium.resolve(key);
+        let error = match self.medium.begin(&path, self.layout.rolling.as_ref()) {
             Ok(target) => {
                 self.targets.insert(key.to_owned(), target);
                 return Ok(Ok(()));
@@ -215,7 +192,9 @@ impl Writer {
                 | ErrorKind::NotADirectory
                 | ErrorKind::InvalidFilename
         );
-        if is_collision && self.settings.path.uses_fields() && self.settings.fixed_folder().is_dir()
+        if is_collision
+            && self.layout.path.uses_fields()
+            && self.medium.is_folder(&self.medium.resolve(self.layout.fixed_folder()))
         {
             Ok(Err(reason))
         } else {
@@ -230,7 +209,7 @@ impl Writer {
         }
         self.write_pending()?;
         for target in self.targets.values_mut().filter(|target| target.is_ahead()) {
-            target.start_afresh().with_context(|| failed(target))?;
+            target.start_afresh().with_context(|| target.failed())?;
             target.is_announced = false;
             report_foreign(&self.context, target);
         }
@@ -243,7 +222,7 @@ impl Writer {
             let target = self.targets.get_mut(key).expect("a target with pending lines is kept");
             if target.is_disturbed() {
                 target.is_announced = false;
-                if target.start_afresh().with_context(|| failed(target))? {
+                if target.start_afresh().with_context(|| target.failed())? {
                     report_foreign(&self.context, target);
                 }
             }
@@ -252,11 +231,11 @@ impl Writer {
             self.checkpoint(true)?;
         }
         for key in &waiting {
-            if !self.targets[key].is_open() {
+            if !self.targets[key].file.is_open() {
                 self.make_room()?;
             }
             let target = self.targets.get_mut(key).expect("a target with pending lines is kept");
-            if target.write().with_context(|| failed(target))? {
+            if target.write().with_context(|| target.failed())? {
                 report_foreign(&self.context, target);
             }
         }
@@ -269,13 +248,13 @@ impl Writer {
 
     /// Makes sure that one more file may be opened, by closing the half that was used longest ago.
     fn make_room(&mut self) -> Result<()> {
-        if self.open_files >= self.settings.max_open_files {
-            let mut open: Vec<&mut Target> =
-                self.targets.values_mut().filter(|target| target.is_open()).collect();
+        if self.open_files >= self.layout.max_open_files {
+            let mut open: Vec<_> =
+                self.targets.values_mut().filter(|target| target.file.is_open()).collect();
             open.sort_by_key(|target| std::cmp::Reverse(target.used));
-            self.open_files = open.len().min(self.settings.max_open_files / 2);
+            self.open_files = open.len().min(self.layout.max_open_files / 2);
             for target in &mut open[self.open_files..] {
-                target.close().with_context(|| failed(target))?;
+                target.close().with_context(|| target.failed())?;
             }
         }
         self.open_files += 1;
@@ -283,7 +262,7 @@ impl Writer {
     }
 
     /// Makes a checkpoint after which the chosen files are finished and let go. No lines may be pending.
-    fn complete(&mut self, is_chosen: impl Fn(&str, &Target) -> bool) -> Result<()> {
+    fn complete(&mut self, is_chosen: impl Fn(&str, &Target<M::File>) -> bool) -> Result<()> {
         // One that is ahead holds events that are still to come again.
         for (_, target) in self
             .targets
@@ -299,9 +278,9 @@ impl Writer {
     fn checkpoint(&mut self, mut must_wait: bool) -> Result<()> {
         let mut step = Step::overtaking();
         self.gone.drain(..).for_each(|key| step.put(&self.space, key, None));
+        self.medium.sync(self.targets.values_mut().filter(|target| !target.is_saved).collect())?;
         for (key, target) in &mut self.targets {
             if !target.is_saved {
-                target.sync().with_context(|| failed(target))?;
                 step.put(
                     &self.space,
                     key.clone(),
@@ -324,18 +303,18 @@ impl Writer {
         }
         (self.saved, self.unsaved_since) = (self.written, None);
 
-        for (key, target) in self.targets.extract_if(|_, target| target.intent.is_complete) {
-            if let Some(finish) = &target.intent.finish {
-                finish.apply(&target.intent.path).with_context(|| failed(&target))?;
-            }
-            self.gone.push(key);
+        let complete = self.targets.extract_if(|_, target| target.intent.is_complete);
+        let (keys, complete): (Vec<_>, Vec<_>) = complete.unzip();
+        if !keys.is_empty() {
+            self.medium.finish(complete)?;
+            self.gone.extend(keys);
             self.unsaved_since = Some(Instant::now());
         }
         Ok(())
     }
 }
 
-fn report_foreign(context: &Context, target: &Target) {
+fn report_foreign<F>(context: &Context, target: &Target<F>) {
     context.stage.note("foreign_writes", 1);
     let path = target.intent.path.to_string_lossy();
     tracing::warn!(
@@ -345,7 +324,7 @@ fn report_foreign(context: &Context, target: &Target) {
     );
 }
 
-impl Output for Writer {
+impl<M: Medium> Output for Writer<M> {
     fn write(&mut self, chunk: Chunk) -> Result<()> {
         let mut path = String::new();
         for (batch, start) in chunk.batches.iter().zip(chunk.starts) {
@@ -369,50 +348,18 @@ impl Output for Writer {
                 .targets
                 .values()
                 .filter(|target| !target.is_ahead())
-                .filter_map(|target| self.settings.end_of(target))
+                .filter_map(|target| self.layout.end_of(target))
                 .min(),
         }
     }
 
     fn flush(&mut self) -> Result<()> {
-        let settings = self.settings.clone();
-        self.complete(|_, target| settings.end_of(target).is_some_and(|end| end <= Instant::now()))
+        let layout = self.layout.clone();
+        self.complete(|_, target| layout.end_of(target).is_some_and(|end| end <= Instant::now()))
     }
 
     fn close(&mut self) -> Result<()> {
         self.complete(|_, _| true)?;
         self.checkpoint(false)
-    }
-}
-
-impl FileSettings {
-    /// Where a rendered path leads.
-    fn resolve(&self, rendered: &str) -> PathBuf {
-        self.folder.join(rendered).components().collect()
-    }
-
-    /// The folder that every path is in.
-    fn fixed_folder(&self) -> PathBuf {
-        let fixed = self.written_path.split('%').next().unwrap_or_default();
-        self.folder.join(&fixed[..fixed.rfind('/').map_or(0, |slash| slash + 1)])
-    }
-
-    #[inline]
-    fn is_full(&self, target: &Target) -> bool {
-        let Some(rolling) = &self.rolling else { return false };
-        rolling.size.is_some_and(|size| target.intent.len + target.pending.len() as u64 >= size)
-            || rolling
-                .count
-                .is_some_and(|count| target.intent.events + target.pending_events >= count)
-    }
-
-    /// When a file is to be let go, unless it gets more events.
-    fn end_of(&self, target: &Target) -> Option<Instant> {
-        let Some(rolling) = self.rolling.as_ref().filter(|_| !self.is_full(target)) else {
-            return Some(target.used + if self.rolling.is_some() { Duration::ZERO } else { IDLE });
-        };
-        let age = Duration::from_millis(Time::now().millis().saturating_sub(target.intent.created));
-        let by_age = rolling.age.map(|limit| Instant::now() + limit.saturating_sub(age));
-        by_age.into_iter().chain(rolling.idle.map(|idle| target.used + idle)).min()
     }
 }
