@@ -64,7 +64,10 @@ pub fn options_are_read_by_their_types(language: &str) {
 pub fn a_nested_edit_leaves_the_rest_as_it_was(language: &str) {
     let line = r#"{"do":"nest","value":{"z":5.0,"404":1.0,"200":2,"inner":{"x":1,"big":18446744073709551615,"__proto__":{"e":1e+21},"low":-9223372036854775808},"list":[1.0,{"b":2.0,"1":"🌊"},-0.0,null]},"7":3.0}"#;
     let edited = line.replace(r#""x":1"#, r#""x":"changed""#).replace("[1.0,", r#"[1.0,"new","#);
-    check(language, &[(line, &edited)]);
+    // As deep as an event may be, with a value that the SDK must look for.
+    let (open, close) = (r#"[{"a":"#.repeat(63), "}]".repeat(63));
+    let deep = format!(r#"{{"do":"read","value":{open}[9007199254740993]{close}}}"#);
+    check(language, &[(line, &edited), (&deep, &deep)]);
 }
 
 pub fn values_that_are_read_and_handed_back_keep_their_bytes(language: &str) {
@@ -107,11 +110,11 @@ pub fn an_event_behaves_as_a_mapping(language: &str) {
             (r#"{"do":"share"}"#, r#"{"do":"share","shared":{"count":2}}"#),
             (
                 r#"{"do":"state","key":"é"}"#,
-                r#"{"do":"state","key":"é","value":[["é",{"list":[1]}]]}"#,
+                r#"{"do":"state","key":"é","value":[["é",{"list":[9007199254740993]}]]}"#,
             ),
             (
                 r#"{"do":"state","key":"a"}"#,
-                r#"{"do":"state","key":"a","value":[["é",{"list":[1]}]]}"#,
+                r#"{"do":"state","key":"a","value":[["é",{"list":[9007199254740993]}]]}"#,
             ),
         ],
     );

@@ -4,9 +4,9 @@ import text from "weir:plugin/text@1.0.0";
 import { Call } from "./call.ts";
 import { Event, type Result } from "./event.ts";
 import { begin } from "./globals.ts";
-import { journal, printable, rollBack } from "./host.ts";
+import { journal, parseExactly, printable, rollBack } from "./host.ts";
 import { Reject, Retry, type Common, type Filter, type Output, type Source } from "./module.ts";
-import { ConfigError, option } from "./options.ts";
+import { ConfigError, option, type Options } from "./options.ts";
 import { parse, type Value } from "./values.ts";
 
 type Batches = { tag: string }[];
@@ -87,9 +87,8 @@ function check(module: unknown, kind: string, method: string): void {
 function start<Config>(module: Common<Config>): Config {
   begin();
   try {
-    const config = option.block(module.options ?? ({} as never))(
-      parse(text.config()) as Value,
-    ) as Config;
+    const options = module.options ?? ({} as Options<Config>);
+    const config = option.block(options).read(parse(text.config()) as Value);
     module.start?.(config);
     return config;
   } catch (error) {
@@ -219,7 +218,7 @@ export function polling<Config, Position>(module: Source<Config, Position>) {
       journal.undo = undefined;
       try {
         const polled = module.poll(
-          position === undefined ? undefined : (JSON.parse(position) as Position),
+          position === undefined ? undefined : (parseExactly(position) as Position),
           config,
         );
         if (Object.getPrototypeOf(polled ?? 0) !== Object.prototype) {

@@ -3,7 +3,6 @@
 import host from "weir:plugin/host@1.0.0";
 import script from "weir:plugin/script@1.0.0";
 import { printable } from "./host.ts";
-import { toHex } from "./values.ts";
 
 /** A module's top level runs when it is built, where weir's imports would trap. */
 let isRunning = false;
@@ -13,9 +12,7 @@ function show(value: unknown): string {
   if (typeof value !== "object" || value === null) return String(value);
   if (value instanceof Error) return `${String(value)}\n${value.stack}`;
   try {
-    return JSON.stringify(value, (_, item: unknown) =>
-      typeof item === "bigint" ? `${item}n` : item,
-    );
+    return JSON.stringify(value);
   } catch {
     return Object.prototype.toString.call(value);
   }
@@ -90,7 +87,7 @@ function randomUUID(): string {
   const bytes = getRandomValues(new Uint8Array(16));
   bytes[6] = (bytes[6]! & 0x0f) | 0x40;
   bytes[8] = (bytes[8]! & 0x3f) | 0x80;
-  return toHex(bytes).replace(/(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-");
+  return bytes.toHex().replace(/(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-");
 }
 
 // QuickJS seeds its own generator at build time, so every instance would draw the same numbers.
@@ -102,6 +99,16 @@ Math.random = () => {
   if (used === words.length) [words, used] = [getRandomValues(new Uint32Array(1024)), 0];
   return ((words[used++]! >>> 6) * 2 ** 27 + (words[used++]! >>> 5)) / 2 ** 53;
 };
+
+// Any event may hold these. Without this, `JSON.stringify` throws on one and mangles the other.
+const teach = (prototype: object, value: (this: never) => unknown) =>
+  Object.defineProperty(prototype, "toJSON", { value, configurable: true, writable: true });
+teach(BigInt.prototype, function (this: bigint) {
+  return JSON.rawJSON(String(this));
+});
+teach(Uint8Array.prototype, function (this: Uint8Array) {
+  return this.toBase64();
+});
 
 Object.assign(globalThis, {
   console: {

@@ -2,7 +2,6 @@
 
 import host from "weir:plugin/host@1.0.0";
 import script from "weir:plugin/script@1.0.0";
-import { toHex } from "./values.ts";
 
 /** The text without lone surrogates, which cannot leave the module. */
 export const printable = (text: unknown): string => String(text).toWellFormed();
@@ -21,6 +20,14 @@ export function count(name: string, amount: number | bigint = 1): void {
 /** Sets a gauge. */
 export function gauge(name: string, value: number): void {
   host.gauge(printable(name), Number(value));
+}
+
+/** As `JSON.parse`, but an integer whose size is 2^53 or more becomes a `bigint`. */
+export function parseExactly(json: string): unknown {
+  if (!/\d{16}/.test(json)) return JSON.parse(json);
+  return JSON.parse(json, (_, value: unknown, { source = "" }: { source?: string } = {}) =>
+    /^-?\d+$/.test(source) && !Number.isSafeInteger(value) ? BigInt(source) : value,
+  );
 }
 
 /** The earlier text of each key that the current event has changed. */
@@ -46,7 +53,7 @@ export function rollBack(): void {
 export const state = {
   get<T = unknown>(key: string): T | undefined {
     const text = script.load(printable(key));
-    return text === null ? undefined : (JSON.parse(text) as T);
+    return text === null ? undefined : (parseExactly(text) as T);
   },
   has: (key: string): boolean => script.load(printable(key)) !== null,
   /** It throws if the state is full, or the filter is stateless. */
@@ -85,7 +92,7 @@ export function fetch(url: string, { method, headers = {}, body }: Request = {})
     method: printable(method ?? (body === undefined ? "GET" : "POST")),
     url: printable(url),
     headers: Object.entries(headers).map(([name, value]) => [printable(name), printable(value)]),
-    body: body instanceof Uint8Array ? toHex(body) : printable(body ?? ""),
+    body: body instanceof Uint8Array ? body.toHex() : printable(body ?? ""),
     isHex: body instanceof Uint8Array,
   });
   const text = () => new TextDecoder().decode(response.body);

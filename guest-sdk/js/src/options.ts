@@ -1,4 +1,4 @@
-// A module's configuration, read by one function for each option.
+// A module's configuration, read by one reader for each option.
 
 import type { Table, Value } from "./values.ts";
 
@@ -13,7 +13,10 @@ export class ConfigError extends Error {
 }
 
 /** Reads an option, whose value is `undefined` if it is not given. It throws to refuse it. */
-export type Option<T> = (value: Value | undefined) => T;
+export interface Option<T> {
+  // A bare function would do, but TypeScript infers the result of `optional(…)` too late then.
+  read(value: Value | undefined): T;
+}
 export type Options<T> = { [Key in keyof T]: Option<T[Key]> };
 
 const MILLISECONDS = new Map(Object.entries({ ms: 1, s: 1e3, m: 6e4, h: 36e5, d: 864e5 }));
@@ -22,9 +25,11 @@ for (const [power, prefix] of [..."KMGT"].entries()) {
   BYTES.set(`${prefix}B`, 1000 ** (power + 1)).set(`${prefix}iB`, 1024 ** (power + 1));
 }
 
-function inside<T>(key: string | number, read: Option<T>, value: Value | undefined): T {
+const from = <T>(read: Option<T>["read"]): Option<T> => ({ read });
+
+function inside<T>(key: string | number, inner: Option<T>, value: Value | undefined): T {
   try {
-    return read(value);
+    return inner.read(value);
   } catch (error) {
     const message = error instanceof Error ? error.message : String(error);
     const rest = error instanceof ConfigError ? error.key : [];
@@ -37,23 +42,23 @@ function inside<T>(key: string | number, read: Option<T>, value: Value | undefin
 }
 
 function checked<T>(wanted: string, fits: (value: unknown) => boolean): Option<T> {
-  return (value) => {
+  return from((value) => {
     if (!fits(value)) throw new ConfigError(`${wanted} is needed here`);
     return value as T;
-  };
+  });
 }
 
 function amount(units: Map<string, number>, wanted: string): Option<number> {
   const part = /(\d+(?:\.\d+)?) ?([A-Za-z]+) ?/gy;
-  return (value) => {
+  return from((value) => {
     const parts = typeof value === "string" ? [...value.matchAll(part)] : [];
     const sum = parts.reduce(
       (sum, [, number, unit]) => sum + Number(number) * (units.get(unit!) ?? NaN),
       0,
     );
     const isWhole = parts.length > 0 && parts.map(([text]) => text).join("") === value;
-    return checked<number>(wanted, () => isWhole && !Number.isNaN(sum))(sum);
-  };
+    return checked<number>(wanted, () => isWhole && !Number.isNaN(sum)).read(sum);
+  });
 }
 
 const string = checked<string>("text", (value) => typeof value === "string");
@@ -62,10 +67,10 @@ const block = checked<Table<Value>>(
   (value) => value instanceof Object && !Array.isArray(value),
 );
 
-function optional<T>(read: Option<T>): Option<T | undefined>;
-function optional<T>(read: Option<T>, fallback: T): Option<T>;
-function optional<T>(read: Option<T>, fallback?: T): Option<T | undefined> {
-  return (value) => (value === undefined ? fallback : read(value));
+function optional<T>(inner: Option<T>): Option<T | undefined>;
+function optional<T>(inner: Option<T>, fallback: T): Option<T>;
+function optional<T>(inner: Option<T>, fallback?: T): Option<T | undefined> {
+  return from((value) => (value === undefined ? fallback : inner.read(value)));
 }
 
 /** The ways to read an option. Each needs a value, unless it is inside `optional`. */
@@ -79,7 +84,7 @@ export const option = {
   duration: amount(MILLISECONDS, 'a duration, such as "10s",'),
   /** Such as `"64MiB"`, in bytes. */
   size: amount(BYTES, 'a size, such as "64MiB",'),
-  regExp: (value: Value | undefined): RegExp => new RegExp(string(value)),
+  regExp: from((value) => new RegExp(string.read(value))),
 
   oneOf<const T extends string>(...choices: T[]): Option<T> {
     return checked(`one of ${choices.join(", ")}`, (value) => choices.includes(value as T));
@@ -88,17 +93,23 @@ export const option = {
   optional,
 
   /** The values of an option, whether it is written `a 1`, `a 1 2`, several times, or both. */
-  list<T>(read: Option<T>): Option<T[]> {
-    return (value) => {
-      if (!Array.isArray(value)) return [read(value)];
-      return value.flatMap((item, index) => [item].flat().map((part) => inside(index, read, part)));
-    };
+  list<T>(inner: Option<T>): Option<T[]> {
+    return from((value) => {
+      if (!Array.isArray(value)) return [inner.read(value)];
+      return value.flatMap((item, index) =>
+        [item].flat().map((part) => inside(index, inner, part)),
+      );
+    });
   },
 
   /** A block with any names. */
-  map<T>(read: Option<T>): Option<Map<string, T>> {
-    return (value) =>
-      new Map(Object.entries(block(value)).map(([key, item]) => [key, inside(key, read, item)]));
+  map<T>(inner: Option<T>): Option<Map<string, T>> {
+    return from(
+      (value) =>
+        new Map(
+          Object.entries(block.read(value)).map(([key, item]) => [key, inside(key, inner, item)]),
+        ),
+    );
   },
 
   /** A block with these options. The option `use-ip` is `useIp` here. */
@@ -106,18 +117,18 @@ export const option = {
     const spelled = (name: string) =>
       name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
     const known = Object.keys(options).map(spelled);
-    return (value) => {
-      const given = new Map(Object.entries(block(value)));
+    return from((value) => {
+      const given = new Map(Object.entries(block.read(value)));
       for (const key of given.keys()) {
         if (known.includes(key)) continue;
         const advice = known.length ? `the choices are ${known.join(", ")}` : "none is taken here";
         throw new ConfigError(`unknown option \`${key}\`: ${advice}`, key);
       }
-      const read = ([name, read]: [string, Option<unknown>]) => [
+      const read = ([name, inner]: [string, Option<unknown>]) => [
         name,
-        inside(spelled(name), read, given.get(spelled(name))),
+        inside(spelled(name), inner, given.get(spelled(name))),
       ];
       return Object.fromEntries(Object.entries<Option<unknown>>(options).map(read)) as T;
-    };
+    });
   },
 };

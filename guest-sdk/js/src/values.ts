@@ -28,15 +28,6 @@ export const table = <T>(): Table<T> => Object.create(null) as Table<T>;
 
 let marker: string | undefined;
 
-export function toHex(bytes: Uint8Array): string {
-  return Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
-}
-
-function fromHex(digits: string): Uint8Array {
-  const byte = (_: number, at: number) => parseInt(digits.slice(2 * at, 2 * at + 2), 16);
-  return new Uint8Array(digits.length / 2).map(byte);
-}
-
 export function parse(json: string): unknown {
   const mark = (marker ??= text.marker());
   if (!json.includes(mark)) return JSON.parse(json);
@@ -45,7 +36,7 @@ export function parse(json: string): unknown {
     const [letter, content] = [value[mark.length], value.slice(mark.length + 1)];
     if (letter === "i") return BigInt(content);
     if (letter === "f") return Number(content);
-    const bytes = fromHex(content);
+    const bytes = Uint8Array.fromHex(content);
     return letter === "b" ? bytes : new Extension(((bytes[0] ?? 0) << 24) >> 24, bytes.slice(1));
   });
 }
@@ -53,7 +44,7 @@ export function parse(json: string): unknown {
 const marked = (letter: string, content: string) => (marker ??= text.marker()) + letter + content;
 
 /** A copy that `JSON.stringify` writes exactly, and that later changes to the value do not reach. */
-export function freeze(value: unknown, depth = 0): unknown {
+export function freeze(value: unknown, holders: object[] = []): unknown {
   switch (typeof value) {
     case "string":
     case "boolean":
@@ -64,33 +55,40 @@ export function freeze(value: unknown, depth = 0): unknown {
     case "bigint":
       if (value >= -(2n ** 63n) && value < 2n ** 64n) return marked("i", String(value));
       throw new RangeError("an event cannot hold an integer of more than 64 bits");
-    case "object":
-      if (depth > 1000) throw new RangeError("a value is nested too deeply, or holds itself");
-      return value === null ? null : freezeObject(value, depth + 1);
+    case "object": {
+      if (value === null) return null;
+      // QuickJS traps at the end of its stack, where other engines throw.
+      if (holders.includes(value))
+        throw new TypeError("an event cannot hold a value that holds itself");
+      holders.push(value);
+      const frozen = freezeObject(value, holders);
+      holders.pop();
+      return frozen;
+    }
     default:
       throw new TypeError(`an event cannot hold a ${typeof value}`);
   }
 }
 
-function freezeObject(value: object, depth: number): unknown {
-  if (Array.isArray(value)) return value.map((item) => freeze(item, depth));
+function freezeObject(value: object, holders: object[]): unknown {
+  if (Array.isArray(value)) return value.map((item) => freeze(item, holders));
   const prototype: unknown = Object.getPrototypeOf(value);
   if (prototype !== Object.prototype && prototype !== null) {
-    if (value instanceof Uint8Array) return marked("b", toHex(value));
+    if (value instanceof Uint8Array) return marked("b", value.toHex());
     if (value instanceof Float) return marked("f", String(value.value));
     if (value instanceof Extension)
-      return marked("x", toHex(Uint8Array.of(value.type)) + toHex(value.data));
-    if (value instanceof Map) return freezeObject(Object.fromEntries(value) as object, depth);
-    if (value instanceof Set) return freezeObject([...value], depth);
+      return marked("x", Uint8Array.of(value.type).toHex() + value.data.toHex());
+    if (value instanceof Map) return freezeObject(Object.fromEntries(value) as object, holders);
+    if (value instanceof Set) return freezeObject([...value], holders);
     if (value instanceof Promise) throw new TypeError("an event cannot hold a promise");
     if ("toJSON" in value && typeof value.toJSON === "function") {
-      return freeze((value as { toJSON(): unknown }).toJSON(), depth);
+      return freeze((value as { toJSON(): unknown }).toJSON(), holders);
     }
   }
   const copy = table();
   for (const key of Object.keys(value)) {
     const item = (value as Table<unknown>)[key];
-    copy[key] = typeof item === "string" ? item : freeze(item, depth);
+    copy[key] = typeof item === "string" ? item : freeze(item, holders);
   }
   return copy;
 }

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from functools import partial, wraps
 from importlib import import_module
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ClassVar, ParamSpec, Self, TypeVar, cast
 
 from . import _host, _wit
 from ._call import Call
@@ -95,7 +95,7 @@ def during_call(batches: list[Any], work: Callable[[Call], Returned]) -> Returne
 
 
 class Driver:
-    """One instance serves all of an interface's calls. The bindings make it at build time."""
+    """What the three interfaces share."""
 
     kind: str
     method: str
@@ -103,6 +103,13 @@ class Driver:
     #: The instance of the user's class, if it is one.
     owner: Any = None
     function: Callable[[Any], Any]
+    _instance: ClassVar[Any] = None
+
+    def __new__(cls) -> Self:
+        # The bindings ask for a new instance at every call.
+        if cls._instance is None:
+            cls._instance = super().__new__(cls)
+        return cast(Self, cls._instance)
 
     @classmethod
     def check(cls) -> None:

@@ -86,7 +86,7 @@ export default weir.filter({
       case "random":
         return event.set("value", Math.random());
       case "state":
-        weir.state.set(event.string("key"), { list: [1] });
+        weir.state.set(event.string("key"), { list: [2n ** 53n + 1n] });
         weir.state.delete("a");
         return event.set(
           "value",

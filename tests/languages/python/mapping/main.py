@@ -85,7 +85,7 @@ def act(
         case "random":
             event["value"] = random.random()
         case "state":
-            weir.state[event["key"]] = {"list": [1]}
+            weir.state[event["key"]] = {"list": [2**53 + 1]}
             weir.state.pop("a", None)
             event["value"] = [[key, value] for key, value in weir.state.items()]
     return event
