@@ -3,7 +3,7 @@
 //! A redirect is a response like any other: to follow it is to make another request, which needs
 //! its own grant.
 
-use crate::host::Host;
+use crate::host::{Host, MOST_HANDLES};
 use crate::network::{Gate, may_stand_for};
 use crate::{Environment, Level, ModuleLog};
 use bytes::Bytes;
@@ -31,7 +31,6 @@ use weir_net::{ClientTls, Connection};
 
 /// For one instance; and as many connections to each origin are kept open.
 const MOST_REQUESTS: usize = 16;
-const LARGEST_WRITE: usize = 256 << 10;
 const LARGEST_HEAD: usize = 64 << 10;
 /// For each of a name's addresses.
 const CONNECT_TIME: Duration = Duration::from_secs(10);
@@ -197,6 +196,8 @@ pub struct Requests {
     log: Arc<ModuleLog>,
     /// Less than a call has, so that the guest hears of a silent server and is not blamed for it.
     time: Duration,
+    /// The host buffers two writes for each handle, so all of those come to half of its memory.
+    largest_write: usize,
     turns: Arc<Semaphore>,
     /// The bytes of responses that the host may hold for it.
     allowance: Arc<Semaphore>,
@@ -204,11 +205,13 @@ pub struct Requests {
 
 impl Requests {
     pub fn new(environment: &Environment, gate: Gate, log: Arc<ModuleLog>) -> Requests {
+        let memory = environment.settings.memory.min(environment.memory.limit());
         Requests {
             servers: environment.servers.clone(),
             gate,
             log,
             time: environment.settings.timeout.mul_f64(0.9),
+            largest_write: (memory as usize / 4 / MOST_HANDLES).clamp(4 << 10, 256 << 10),
             turns: Semaphore::new(MOST_REQUESTS).into(),
             allowance: Semaphore::new(environment.largest_output()).into(),
         }
@@ -270,7 +273,7 @@ impl WasiHttpHooks for Requests {
     }
 
     fn p2_outgoing_body_chunk_size(&mut self) -> usize {
-        LARGEST_WRITE
+        self.largest_write
     }
 
     fn send_request(

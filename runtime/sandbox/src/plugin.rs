@@ -60,6 +60,7 @@ pub struct Tally {
 #[derive(Default)]
 pub(crate) struct Inner {
     pub tally: Tally,
+    has_run: bool,
     /// Since when the events of a failed call have been sorted out, and why it failed.
     pub failing: Option<(Instant, String)>,
     pub idle: Vec<Instance>,
@@ -166,6 +167,11 @@ impl Plugin {
 
     pub fn tally(&self) -> Tally {
         self.inner.lock().tally
+    }
+
+    /// Whether the current version has had a call, whatever came of it.
+    pub fn has_run(&self) -> bool {
+        self.inner.lock().has_run
     }
 
     /// Why its events are waiting, if they are.
@@ -303,9 +309,11 @@ impl Plugin {
             self.environment.state.lock().end_call(keeps_changes);
         }
         let mut inner = self.inner.lock();
-        if healthy && self.environment.world != World::Command && self.is_current(&instance.module)
-        {
-            inner.idle.push(instance);
+        if self.is_current(&instance.module) {
+            inner.has_run = true;
+            if healthy && self.environment.world != World::Command {
+                inner.idle.push(instance);
+            }
         }
     }
 }

@@ -35,10 +35,11 @@ impl Slot {
             let mut failing = self.members().filter_map(|(_, job, _)| job.plugin.failing());
             let is_over = Instant::now() >= end && failing.all(|(since, _)| since > end);
             let now = self.tally();
+            // Until its first call, it may only be waiting for the old version's memory.
+            let has_run = self.members().any(|(_, job, _)| job.plugin.has_run());
             let suspension = self.members().find_map(|(_, job, _)| job.plugin.suspension());
             let why = match suspension {
-                // Until its first call, it may only be waiting for the old version's memory.
-                Some(reason) if now.events > 0 || Instant::now() >= end => {
+                Some(reason) if has_run || Instant::now() >= end => {
                     format!("it was suspended: {reason}")
                 }
                 _ if has_risen(before, now) => format!(
