@@ -113,7 +113,9 @@ fn the_manuals_examples_are_valid() {
         for example in examples {
             let example = example.split_once("```").unwrap().0;
             let scratch = Scratch::new(&example.replace("0.0.0.0", "127.0.0.1"));
-            scratch.add_guest("redact");
+            for name in ["redact", "simple_in", "simple_out"] {
+                scratch.add_guest(name);
+            }
             crate::syslog_tls::Authority::set_up(&scratch);
             scratch.weir(&["check", "weir.kdl"]).exits(0);
         }

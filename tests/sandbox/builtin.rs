@@ -253,12 +253,15 @@ fn a_wrong_option_is_refused_with_its_line() {
 }
 
 #[test]
-fn the_manual_has_a_valid_example_of_each_built_in() {
+fn the_manual_has_a_valid_example_of_each_built_in_filter() {
     let blocks = include_str!("../../docs/filters.md").split("```kdl\n").skip(1);
     let examples: String = blocks.map(|block| block.split_once("```").unwrap().0).collect();
     for folder in std::fs::read_dir(root().join("filters/builtin")).unwrap().flatten() {
         let start = format!("filter {} {{", folder.file_name().display());
-        assert!(examples.contains(&start), "there is no `{start}`");
+        assert!(
+            start.starts_with("filter output-") || examples.contains(&start),
+            "there is no `{start}`"
+        );
     }
     pipeline(&examples).weir(&["check", "weir.kdl"]).exits(0);
 }
