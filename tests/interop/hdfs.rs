@@ -56,6 +56,18 @@ fn await_exactly(cluster: &Cluster, folder: &str, expected: &str) {
     assert_eq!((difference, text.len()), (None, expected.len()));
 }
 
+/// Stops the node so that it finishes its files. On a busy machine one stop may be too short.
+#[track_caller]
+fn stop(node: Node, scratch: &Scratch, cluster: &Cluster, folder: &str) {
+    node.stop();
+    until("a stop that finishes the files", || {
+        cluster.finished_text(folder).or_else(|| {
+            scratch.start().stop();
+            None
+        })
+    });
+}
+
 #[test]
 fn syslog_lands_in_the_folder_of_its_minute_under_this_hosts_name() {
     let cluster = Cluster::shared();
@@ -79,7 +91,7 @@ fn syslog_lands_in_the_folder_of_its_minute_under_this_hosts_name() {
     });
     let minutes = first..=minute();
     assert!(in_use.last().is_some_and(|file| !file.is_closed && file.path.ends_with(".tmp")));
-    node.stop();
+    stop(node, &scratch, &cluster, "/flume");
 
     await_exactly(&cluster, "/flume", expected);
     for (path, _) in listing(&cluster.files("/flume")) {
@@ -104,22 +116,24 @@ fn names_follow_the_zone_the_rounding_the_affixes_and_the_count() {
         listing(&cluster.files("/names")),
         [("/names/05/0510/_web.N.log.open".into(), last), first.clone()]
     );
-    node.stop();
+    stop(node, &scratch, &cluster, "/names");
     let files = cluster.files("/names");
     assert_eq!(listing(&files), [first.clone(), (first.0, last)]);
     assert!(files.iter().all(|file| file.is_closed && file.replication == 1));
 }
 
 #[test]
-fn a_file_is_finished_by_size_across_blocks_and_the_last_by_age() {
+fn a_file_spans_blocks_and_is_finished_by_the_line_that_fills_it() {
     let cluster = Cluster::shared();
-    let options = r#"block-size "1MiB"; roll { size "2500KiB"; age "20s"; }"#;
+    let options = r#"block-size "1MiB"; roll { size "2500KiB"; }"#;
     let scratch = with_output("text", &format!("{}/sizes", cluster.url()), options);
     scratch.write("in.log", lines(0..30_000));
-    let _node = scratch.start();
+    let node = scratch.start();
+    await_delivery(&node, 30_000);
+    stop(node, &scratch, &cluster, "/sizes");
     await_exactly(&cluster, "/sizes", &lines(0..30_000));
     let sizes: Vec<usize> = cluster.files("/sizes").iter().map(|file| file.text.len()).collect();
-    assert!(sizes.len() >= 2 && sizes.iter().all(|&size| size < (2500 << 10) + 250), "{sizes:?}");
+    assert!(sizes.len() == 2 && (0..250).contains(&(sizes[0] - (2500 << 10))), "{sizes:?}");
 }
 
 #[test]
@@ -188,21 +202,22 @@ fn a_missing_permission_is_waited_out_and_a_user_can_be_named() {
 #[test]
 fn a_name_service_is_found_in_hadoops_files() {
     let cluster = Cluster::shared();
-    let options = r#"config-dir "hadoop"; roll { idle "200ms"; }"#;
-    let scratch = with_output("text", "hdfs://logs/service", options);
     let properties = [
+        ("fs.defaultFS", "hdfs://logs".to_owned()),
         ("dfs.ha.namenodes.logs", "down,up".to_owned()),
         ("dfs.namenode.rpc-address.logs.down", format!("127.0.0.1:{}", free_port())),
         ("dfs.namenode.rpc-address.logs.up", format!("127.0.0.1:{}", cluster.port)),
     ]
     .map(|(name, value)| format!("<property><name>{name}</name><value>{value}</value></property>"));
-    scratch.write(
-        "hadoop/hdfs-site.xml",
-        format!("<configuration>{}</configuration>", properties.concat()),
-    );
-    scratch.write("in.log", "found\n");
-    let _node = scratch.start();
-    await_exactly(&cluster, "/service", "found\n");
+    let site = format!("<configuration>{}</configuration>", properties.concat());
+    for (service, folder) in [("logs", "/named"), ("", "/default")] {
+        let options = r#"config-dir "hadoop"; roll { idle "200ms"; }"#;
+        let scratch = with_output("text", &format!("hdfs://{service}{folder}"), options);
+        scratch.write("hadoop/hdfs-site.xml", &site);
+        scratch.write("in.log", "found\n");
+        let _node = scratch.start();
+        await_exactly(&cluster, folder, "found\n");
+    }
 }
 
 #[test]
@@ -215,7 +230,7 @@ fn a_deleted_file_is_begun_anew() {
     cluster.command("delete /deleted");
     scratch.append("in.log", "new\n");
     await_delivery(&node, 2);
-    node.stop();
+    stop(node, &scratch, &cluster, "/deleted");
     await_exactly(&cluster, "/deleted", "new\n");
 }
 

@@ -95,8 +95,10 @@ impl Cluster {
     /// The text of all files under a folder, given that they are closed and have their final names.
     #[track_caller]
     pub fn finished_text(&self, folder: &str) -> Option<String> {
-        let finished =
-            |file: File| (file.is_closed && !file.path.ends_with(".tmp")).then_some(file.text);
+        let finished = |file: File| {
+            (file.is_closed && !file.path.ends_with(".tmp") && !file.path.ends_with(".open"))
+                .then_some(file.text)
+        };
         self.files(folder).into_iter().map(finished).collect()
     }
 }

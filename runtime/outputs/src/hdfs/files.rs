@@ -93,18 +93,20 @@ impl Medium for Hdfs {
     }
 
     fn resolve(&self, rendered: &str) -> PathBuf {
-        rendered.into()
+        let mut path = rendered.to_owned();
+        Hdfs::fit(&mut path);
+        Path::new(&path).components().collect()
     }
 
     fn is_folder(&self, path: &Path) -> bool {
-        let (cluster, path) = (&self.cluster, path.components().collect::<PathBuf>());
-        let status = cluster.run(cluster.call(cluster.client.get_file_info(name(&path))));
+        let cluster = &self.cluster;
+        let status = cluster.run(cluster.call(cluster.client.get_file_info(name(path))));
         status.is_ok_and(|status| status.isdir)
     }
 
     fn begin(&self, path: &Path, rolling: Option<&Rolling>) -> io::Result<Target<RemoteFile>> {
         let (folder, prefix) = name(path).rsplit_once('/').expect("the path is absolute");
-        let folder: PathBuf = Path::new("/").join(folder).components().collect();
+        let folder = Path::new("/").join(folder);
         let cluster = &self.cluster;
         let made = cluster.run(cluster.call(cluster.client.mkdirs(name(&folder), 0o777, true)));
         made.map_err(|error| match error.kind() {

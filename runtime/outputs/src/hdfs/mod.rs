@@ -27,7 +27,7 @@ pub fn read(options: &mut Options) -> Result<Box<dyn Settings>> {
     let path = options.required("path")?;
     let (service, folder) = path.parse(split_url)?;
     let prefix = options.parse("file-prefix", |text| match text {
-        _ if text.is_empty() || text.contains('/') => {
+        _ if matches!(text, "" | "." | "..") || text.contains('/') => {
             Err("a prefix is the start of a file's name: put folders in `path`".to_owned())
         }
         _ => layout::template(text).map(|_| text.to_owned()),
