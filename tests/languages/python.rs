@@ -1,10 +1,27 @@
 //! The Python SDK, and plain Python programs.
 
-use crate::suite::build;
+use crate::scripts::with_module;
+use crate::suite::{build, feed};
+use std::io::read_to_string;
+use std::net::TcpListener;
 use weir_test_support::{Scratch, json, root};
 
 conformance!("python");
 script_conformance!("python");
+
+#[test]
+fn an_output_writes_to_a_socket_that_it_is_granted() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let config = format!(
+        r#"source tail {{ path "in.jsonl"; format json; tag app }}
+        match {{ output "./post.wasm" {{ port {port}; sandbox {{ allow-tcp "127.0.0.1:{port}" }} }} }}"#
+    );
+    let scratch = with_module("python", "post", &config);
+    feed(&scratch, [json!({"n": 1}), json!({"n": 2})]);
+    scratch.once().exits(0);
+    assert_eq!(read_to_string(listener.accept().unwrap().0).unwrap(), "1\n2\n");
+}
 
 fn stream_filter() -> std::path::PathBuf {
     build("python", "filters/examples/stream-python", &["--command"])

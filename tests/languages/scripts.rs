@@ -32,7 +32,7 @@ macro_rules! script_conformance {
 
 const FILTER: &str = "filter \"./mapping.wasm\" id=it";
 
-fn with_module(language: &str, name: &str, config: &str) -> Scratch {
+pub fn with_module(language: &str, name: &str, config: &str) -> Scratch {
     let module = build(language, &format!("tests/languages/{language}/{name}"), &[]);
     let scratch = Scratch::new(config);
     std::os::unix::fs::symlink(module, scratch.path(&format!("{name}.wasm"))).unwrap();

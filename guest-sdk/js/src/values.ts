@@ -30,6 +30,8 @@ let marker: string | undefined;
 
 export function parse(json: string): unknown {
   const mark = (marker ??= text.marker());
+  // A column with only simple values ends so, and searching costs more than parsing does.
+  if (json.endsWith("],{}]") && json.startsWith("[[")) return JSON.parse(json);
   if (!json.includes(mark)) return JSON.parse(json);
   return JSON.parse(json, (_, value: unknown) => {
     if (typeof value !== "string" || !value.startsWith(mark)) return value;
