@@ -3,7 +3,7 @@
 use crate::msgpack::{lookup, take_bytes};
 use crate::text;
 use sha2::{Digest, Sha512};
-use weir_record::write::{ARRAY, MAP};
+use weir_record::write::{ARRAY, Binary, MAP};
 use weir_record::{Encode, Token, token};
 
 /// The most bytes in any of the three messages.
@@ -63,8 +63,14 @@ impl Secrets {
         ARRAY.header(&mut out, 2);
         "HELO".encode(&mut out);
         MAP.header(&mut out, 3);
-        let salt = if self.users.is_empty() { "" } else { nonce };
-        ["nonce", nonce, "auth", salt, "keepalive"].iter().for_each(|text| text.encode(&mut out));
+        ["nonce", nonce, "auth"].iter().for_each(|text| text.encode(&mut out));
+        // Some clients send a password only if its salt is binary, as Fluentd's is.
+        if self.users.is_empty() {
+            "".encode(&mut out)
+        } else {
+            Binary(nonce.as_bytes()).encode(&mut out)
+        }
+        "keepalive".encode(&mut out);
         true.encode(&mut out);
         out
     }
