@@ -45,3 +45,18 @@ fn without_go_the_build_says_what_to_install() {
     scratch.write("main.go", "package main");
     Ran::of(scratch.command(&["build", "main.go"]).env("PATH", "")).fails("https://go.dev/dl");
 }
+
+/// The half in `_wasm` can be checked only next to the bindings, which a build puts in its cache.
+#[test]
+fn the_sdk_passes_go_vet_with_its_bindings() {
+    let scratch = Scratch::new("");
+    let mut build = scratch.command(&["build", "-o", "it.wasm"]);
+    build.arg(root().join("filters/examples/redact-go"));
+    Ran::of(build.env("WEIR_CACHE_DIR", scratch.path("cache"))).exits(0);
+    let cached = scratch.path("cache/tools").read_dir().unwrap().map(|it| it.unwrap().path());
+    let sdk = cached.into_iter().find(|path| path.join("filter/exports.go").exists()).unwrap();
+    let mut vet = scratch.program("go");
+    vet.current_dir(sdk).envs([("GOOS", "wasip1"), ("GOARCH", "wasm")]);
+    // Bindings make pointers of the host's numbers.
+    Ran::of(vet.args(["vet", "-trimpath", "-unsafeptr=false", "./..."])).exits(0);
+}

@@ -1,5 +1,7 @@
 /* A filter that uses what the conformance suite does not. */
 #include <assert.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <weir.h>
 
 static weir_value words[8];
@@ -43,6 +45,14 @@ static weir_result obey(weir_event *event) {
         weir_state_scan(weir_cstr("k"), count_key, &count);
         weir_set(event, "count", weir_int(count));
         weir_set(event, "zone", weir_text(weir_node().time_zone));
+    } else if (weir_is(action, "outside")) {
+        char word[16];
+        FILE *file = fopen("data/word", "r");
+        if (!file)
+            return weir_fail("cannot open the file");
+        weir_set(event, "file", weir_text_n((weir_str){word, fread(word, 1, sizeof word, file)}));
+        fclose(file);
+        weir_set(event, "site", weir_text(getenv("SITE")));
     } else if (weir_is(action, "seen")) {
         weir_set(event, "seen", weir_uint(seen));
     } else if (weir_is(action, "crash")) {

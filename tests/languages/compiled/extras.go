@@ -2,6 +2,7 @@
 package main
 
 import (
+	"os"
 	"time"
 
 	"weir"
@@ -48,6 +49,13 @@ func obey(e *weir.Event) error {
 		}
 		e.Set("count", count)
 		e.Set("zone", weir.Node().TimeZone)
+	case "outside":
+		// That is a turn of Go's scheduler in the middle of a call.
+		time.Sleep(time.Millisecond)
+		word, err := os.ReadFile("data/word")
+		e.SetStr("file", string(word))
+		e.SetStr("site", os.Getenv("SITE"))
+		return err
 	case "seen":
 		e.Set("seen", seen)
 	case "crash":

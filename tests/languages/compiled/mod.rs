@@ -11,6 +11,7 @@ macro_rules! compiled {
         compiled!($language:
             lists_sizes_and_durations_are_options_and_an_unknown_one_is_refused
             nested_fields_copies_and_scans_work
+            large_events_granted_files_and_variables_work
             a_bad_value_fails_its_event_and_keeps_the_instance
             a_crash_costs_its_event_alone_and_shows_the_function
             an_output_posts_to_a_granted_origin_and_is_retried
@@ -77,6 +78,16 @@ pub fn nested_fields_copies_and_scans_work(language: &str) {
         r#"{"n":1}"#,
     ];
     assert_eq!(scratch.lines("out.jsonl")[31..], expected);
+}
+
+pub fn large_events_granted_files_and_variables_work(language: &str) {
+    let scratch = extras(language, r#"sandbox { allow-read "data"; env SITE="tokyo" }"#);
+    scratch.write("data/word", "kept");
+    let large = |size| json!({"text": "x".repeat(size)});
+    feed(&scratch, [large(700_000), json!({"do": "outside"}), large(3_000_000)]);
+    scratch.once().exits(0);
+    let expected = [large(700_000), json!({"file": "kept", "site": "tokyo"}), large(3_000_000)];
+    assert!(scratch.records("out.jsonl") == expected);
 }
 
 pub fn a_bad_value_fails_its_event_and_keeps_the_instance(language: &str) {

@@ -1,4 +1,5 @@
-// A program that knows nothing of weir, and writes nothing until its input has ended.
+// A program that knows nothing of weir.
+// It writes nothing until its input has ended.
 package main
 
 import (
@@ -12,6 +13,7 @@ import (
 func main() {
 	out := bufio.NewWriterSize(os.Stdout, 16<<20)
 	defer out.Flush()
+	log.SetFlags(0)
 	for in := json.NewDecoder(os.Stdin); ; {
 		var record struct{ N int }
 		if err := in.Decode(&record); err == io.EOF {

@@ -46,12 +46,14 @@ fn build(job: &Job) -> Result<Vec<u8>> {
 
     let kind = job.find_kind(|text, kind| text.contains(&format!("\"weir/{kind}\"")))?;
     let worlds = Worlds::new(job)?;
-    if String::from_utf8_lossy(&read(&manifest)?).contains(".weir/guest-sdk/go") {
+    let text = read(&manifest)?;
+    let is_root = manifest.parent() == Some(&job.folder);
+    if is_root && String::from_utf8_lossy(&text).contains(".weir/guest-sdk/go") {
         job.copy_sdk()?;
     }
     // The module's own go.mod names an SDK for editors and `go test`. This one has the bindings.
     let own = job.scratch.join("build.mod");
-    sdk::write(&own, &read(&manifest)?)?;
+    sdk::write(&own, &text)?;
     if let Ok(sums) = fs::read(manifest.with_extension("sum")) {
         sdk::write(&own.with_extension("sum"), &sums)?;
     }
