@@ -269,7 +269,7 @@ fn two_outputs_cannot_share_a_path_however_it_is_spelt() {
     with_output("text", &format!("{}; {}", by_tag("a"), by_tag("b")))
         .weir(&["check", "weir.kdl"])
         .fails("two outputs cannot share a path");
-    Scratch::new(&format!("match a {{ {}; }}; match b {{ {}; }}", by_tag("a"), by_tag("b")))
+    Scratch::new(&format!("match x {{ {}; }}; match y {{ {}; }}", by_tag("a"), by_tag("b")))
         .weir(&["check", "weir.kdl"])
         .exits(0);
     // Templates that meet only for some events are found out then.
