@@ -148,3 +148,18 @@ fn idle_timeout_closes_a_connection_between_requests_and_within_one() {
         wire.0.read_to_end(&mut Vec::new()).unwrap();
     }
 }
+
+#[test]
+fn a_body_of_tiny_bad_lines_takes_no_more_memory_than_a_queue_may_hold() {
+    let scratch = to_file("http", "");
+    let node = scratch.start();
+    let peak_mebibytes = || {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", node.child.id())).unwrap();
+        let kibibytes = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next();
+        kibibytes.unwrap().parse::<u64>().unwrap() >> 10
+    };
+    let before = peak_mebibytes();
+    let (_, answer, _) = curl(&scratch, &url(&node, "/"), &[], "x\n".repeat(1 << 18).as_bytes());
+    assert_eq!(answer["dead_letters"], 1 << 18);
+    assert!(peak_mebibytes() - before < 80);
+}

@@ -62,6 +62,10 @@ async fn receive(source: Arc<Http>, peer: Peer, socket: Socket) {
     let service = hyper::service::service_fn(move |request| async move {
         peer.set_awaited(None);
         let answer = source.take(peer, request).await;
+        // The body and its turns are given up first, so that a slow commit holds up no other.
+        if let Ok(outcome) = &answer {
+            peer.server.secured(outcome.receipt).await;
+        }
         peer.set_awaited(Some(Instant::now()));
         Ok::<_, Infallible>(match answer {
             Ok(outcome) => outcome.response(),
@@ -207,9 +211,7 @@ impl Http {
         }
         let stream = self.tags.for_peer(peer).stream(&tag);
         let kind = header_text(&head.headers, header::CONTENT_TYPE);
-        let outcome = self.collect(server, stream, &kind, body).await;
-        server.secured(outcome.receipt).await;
-        Ok(outcome)
+        Ok(self.collect(server, stream, &kind, body).await)
     }
 
     fn is_authorized(&self, headers: &HeaderMap) -> bool {
