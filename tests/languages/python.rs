@@ -107,3 +107,11 @@ sys.exit(0)
     assert!(letters.len() == 1 && letters[0]["reason"].to_string().contains("a fatal row"));
     node.stop();
 }
+
+#[test]
+fn a_plain_program_that_lacks_a_dependency_does_not_build() {
+    let scratch = Scratch::new("");
+    // The machine has this one, and a module must not get it by accident.
+    scratch.write("main.py", "import pip\n");
+    scratch.weir(&["build", "--command", "main.py"]).fails("No module named 'pip'");
+}

@@ -4,7 +4,6 @@ A built module is a snapshot of the interpreter, with no files to import from.
 """
 
 import ast
-import contextlib
 import linecache
 import sys
 from importlib import import_module
@@ -20,10 +19,13 @@ ON_FIRST_USE = """
 """.split()  # noqa: SIM905
 
 
-def _import(name: str) -> None:
-    # The import may be one that the program guards, or never reaches.
-    with contextlib.suppress(ImportError):
+def _import(name: str, is_certain: bool = False) -> None:
+    try:
         import_module(name)
+    except ImportError:
+        # Any other may be one that the program guards, or never reaches.
+        if is_certain:
+            raise
 
 
 def preload_file(path: str, package: str | None) -> None:
@@ -31,13 +33,14 @@ def preload_file(path: str, package: str | None) -> None:
     lines = linecache.getlines(path)
     # With no time of change, the entry is never checked against the file.
     linecache.cache[path] = (0, None, lines, path)
-    for node in ast.walk(ast.parse("".join(lines), path)):
+    tree = ast.parse("".join(lines), path)
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             for alias in node.names:
-                _import(alias.name)
+                _import(alias.name, node in tree.body)
         elif isinstance(node, ast.ImportFrom) and (package or not node.level):
             name = resolve_name("." * node.level + (node.module or ""), package)
-            _import(name)
+            _import(name, node in tree.body)
             for alias in node.names:
                 if not hasattr(sys.modules.get(name), alias.name):
                     _import(f"{name}.{alias.name}")

@@ -21,8 +21,10 @@ fn build(job: &Job) -> Result<Vec<u8>> {
         python().args(["-c", "import tomllib, pip"]),
         "Python 3.11 or later is needed, with pip: install it from https://www.python.org",
     )?;
-    let sign = if job.command { "__main__" } else { "@weir." };
-    let main = super::script::main_file(job, &["main", "__main__"], sign)?;
+    let main = match job.command {
+        true => super::script::main_file(job, &["main", "__main__"], "__main__")?,
+        false => super::script::main_file(job, &["main"], "@weir.")?,
+    };
     let kind = job.find_kind(|text, kind| {
         let decorators = text.lines().filter_map(|line| line.strip_prefix('@'));
         decorators
@@ -34,7 +36,8 @@ fn build(job: &Job) -> Result<Vec<u8>> {
     })?;
 
     // componentize-py may write beside what it imports, so it is given copies.
-    let [app, runtime, environment] = ["app", "runtime", "env"].map(|name| job.scratch.join(name));
+    let [app, runtime, packages, environment] =
+        ["app", "runtime", "packages", "env"].map(|name| job.scratch.join(name));
     copy(main.parent().unwrap_or(&job.folder), &app, job.file.is_some())?;
     copy(&job.sdk.join("entry"), &runtime, false)?;
     copy(&job.sdk.join("weir"), &runtime.join("weir"), false)?;
@@ -42,7 +45,7 @@ fn build(job: &Job) -> Result<Vec<u8>> {
     let stem = serde_json::to_string(&main.file_stem().unwrap_or_default().to_string_lossy())?;
     let settings = format!("MAIN = {stem}\nKIND = \"{kind}\"\n");
     sdk::write(&app.join("weir_settings.py"), settings.as_bytes())?;
-    install_dependencies(job, &main, &environment.join("site-packages"))?;
+    install_dependencies(job, &main, &packages)?;
 
     let (wit, world, entry) = match job.command {
         true => (runtime.join("wit"), "program".into(), "weir_command"),
@@ -50,11 +53,14 @@ fn build(job: &Job) -> Result<Vec<u8>> {
     };
     let module = job.scratch.join("module.wasm");
     let mut componentize = python();
-    // With no environment of its own, it would take packages from the machine's.
+    // Without an empty environment, it would take packages from the machine's.
+    fs::create_dir_all(environment.join("lib/site-packages"))?;
     componentize.env("PYTHONPATH", &tools).env("VIRTUAL_ENV", &environment);
     componentize.current_dir(&job.scratch).arg(tools.join("bin/componentize-py"));
     componentize.args(["--quiet", "-w", &world, "-d"]).arg(wit).args(["componentize", entry]);
-    tool::output(componentize.args(["-p", "runtime", "-p", "app", "-o"]).arg(&module))?;
+    tool::output(
+        componentize.args(["-p", "runtime", "-p", "app", "-p", "packages", "-o"]).arg(&module),
+    )?;
     read(&module)
 }
 
