@@ -6,6 +6,7 @@ use super::content;
 use super::lines::Lines;
 use super::part::{Part, READ_SIZE};
 use super::scan::Scan;
+use super::takeover::PosFile;
 use super::watch::{Hint, Watcher};
 use crate::{Context, Intake};
 use bytes::Bytes;
@@ -53,6 +54,8 @@ pub fn start(
     let mut changes = Changes::new();
     let chains = chain::restore(positions, &tail, &context.stage.id, &mut changes)?;
     let is_first = !positions.contains_key(&STARTED);
+    let pos_file = tail.pos_file.as_deref().filter(|_| is_first).map(PosFile::read);
+    let pos_file = pos_file.transpose()?.flatten();
     let ((sender, receiver), (scanned, first_scan)) =
         (mpsc::channel(1), std::sync::mpsc::channel::<()>());
     let runtime = Handle::current();
@@ -75,7 +78,7 @@ pub fn start(
             scan_allowed: now,
             is_unsettled: false,
         };
-        follower.begin(is_first);
+        follower.begin(is_first, pos_file);
         drop(scanned);
         let _runtime = runtime.enter();
         follower.run(&sender);
@@ -85,7 +88,7 @@ pub fn start(
 }
 
 impl Follower<'_> {
-    fn begin(&mut self, is_first: bool) {
+    fn begin(&mut self, is_first: bool, pos_file: Option<PosFile>) {
         self.scan();
         if self.chains.is_empty() && self.context.stage.problem().is_none() {
             let globs: Vec<&str> = self.tools.tail.globs.iter().map(|glob| glob.as_str()).collect();
@@ -95,6 +98,13 @@ impl Follower<'_> {
             return;
         }
         self.changes.push((STARTED, Some(Bytes::new())));
+        if let Some(pos_file) = pos_file {
+            pos_file.apply(&mut self.chains, &self.context.stage.id);
+            for (name, chain) in &mut self.chains {
+                chain.save(name, &mut self.changes);
+            }
+            return self.scan();
+        }
         for (name, chain) in self.chains.iter_mut().filter(|_| self.tools.tail.start_at_end) {
             for part in &mut chain.parts {
                 if let Err(error) = part.skip_to_end(&self.tools.lines) {

@@ -11,6 +11,19 @@ use weir_event::{Time, text};
 use weir_store::Stage;
 use weir_store::letters::Kind;
 
+/// A step ends at so many dead letters, since each takes far more memory than a short line.
+const MOST_LETTERS: usize = 4096;
+
+/// How far [`Lines::split`] got.
+pub struct Split {
+    /// How many bytes are done with.
+    pub used: usize,
+    /// Whether those end in the middle of a line that is being skipped.
+    pub skipping: bool,
+    /// Whether it left whole lines for another step.
+    pub is_cut: bool,
+}
+
 /// What the events of one file get.
 pub struct Target {
     pub stream: Stream,
@@ -155,15 +168,14 @@ impl Lines {
         self.records.collector.take(stage)
     }
 
-    /// Collects the whole lines. Returns how many bytes are done with, and whether those end in
-    /// the middle of a line that is being skipped.
+    /// Collects the whole lines, or fewer if they make many dead letters.
     pub fn split(
         &mut self,
         span: Span,
         mut skipping: bool,
         target: &mut Target,
         held: &mut Held,
-    ) -> (usize, bool) {
+    ) -> Split {
         if self.joiner.is_none() && !held.is_empty() {
             self.flush_all(target, held);
         }
@@ -185,6 +197,10 @@ impl Lines {
                 line = text;
             }
             self.line(line, context, stream, held, |stream| span.whence(at, stream));
+            if self.records.collector.failures().len() >= MOST_LETTERS && next < bytes.len() {
+                self.records.collector.end(stream);
+                return Split { used: next, skipping: false, is_cut: true };
+            }
         }
         let (rest, longest) = (bytes.len() - start, (self.records.limit + 4) * feed.len());
         if rest > longest && !skipping {
@@ -196,7 +212,8 @@ impl Lines {
             }
         }
         self.records.collector.end(stream);
-        (if skipping { bytes.len() & !(feed.len() - 1) } else { start }, skipping)
+        let used = if skipping { bytes.len() & !(feed.len() - 1) } else { start };
+        Split { used, skipping, is_cut: false }
     }
 
     #[inline]

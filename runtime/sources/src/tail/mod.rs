@@ -12,6 +12,7 @@ mod lines;
 mod part;
 mod scan;
 mod siblings;
+mod takeover;
 mod walk;
 mod watch;
 
@@ -21,7 +22,7 @@ use encoding_rs::Encoding;
 use glob::{MatchOptions, Pattern};
 use lines::{Lines, Target};
 use regex::RegexBuilder;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::mpsc;
@@ -43,6 +44,7 @@ struct Tail {
     tag: String,
     path_key: Option<String>,
     start_at_end: bool,
+    pos_file: Option<PathBuf>,
     encoding: &'static Encoding,
     line_ending: u8,
     parser: Parser,
@@ -92,6 +94,7 @@ pub fn read(options: &mut Options, limits: Limits) -> Result<Source> {
         start_at_end: options
             .choice("start", &[("beginning", false), ("end", true)])?
             .unwrap_or(false),
+        pos_file: options.get("pos-file")?,
         encoding: encoding.unwrap_or(encoding_rs::UTF_8),
         line_ending: options
             .choice("line-ending", &[("lf", b'\n'), ("cr", b'\r')])?

@@ -4,7 +4,7 @@
 //! part is found again in a copy or a gzip file.
 
 use super::content::{self, Content, Identity, Seen, Stamp};
-use super::lines::{Lines, Span, Target};
+use super::lines::{Lines, Span, Split, Target};
 use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
@@ -251,6 +251,16 @@ impl Part {
         Ok(())
     }
 
+    /// Moves to an offset up to which another program has read.
+    pub fn skip_to(&mut self, offset: u64) -> io::Result<()> {
+        let start = offset.saturating_sub(CHECKED);
+        let mut bytes = vec![0; (offset - start) as usize];
+        let len = self.open()?.read(start, &mut bytes)?;
+        self.advance(start, &bytes[..len]);
+        self.content = None;
+        Ok(())
+    }
+
     /// Moves to the end of these bytes, which stand at `start`.
     fn advance(&mut self, start: u64, bytes: &[u8]) {
         self.position.offset = start + bytes.len() as u64;
@@ -312,7 +322,9 @@ impl Part {
                 path: self.path(),
                 is_last,
             };
-            let (used, skipping) = lines.split(span, self.position.skipping, target, held);
+            let Split { used, skipping, is_cut } =
+                lines.split(span, self.position.skipping, target, held);
+            let (at_end, damage) = (at_end && !is_cut, damage.filter(|_| !is_cut));
             if used == 0 && !at_end {
                 size *= 4;
                 continue;
