@@ -4,7 +4,7 @@ mod commands;
 mod print;
 
 use clap::Parser;
-use commands::{build, letters, module, queue, run, status, test, token};
+use commands::{build, import, letters, module, queue, run, status, test, token};
 use std::process::ExitCode;
 
 #[global_allocator]
@@ -40,6 +40,8 @@ enum Command {
     Test(test::Test),
     /// Time a module on sample events
     Bench(test::Bench),
+    /// Print KDL for a Fluentd or Flume configuration
+    Import(import::Import),
     #[command(name = weir_sandbox::compiler::COMMAND, hide = true)]
     Compile { seconds: u64, memory: u64 },
 }
@@ -59,6 +61,7 @@ fn main() -> ExitCode {
         Command::Build(command) => command.run(),
         Command::Test(command) => block_on(command.run()),
         Command::Bench(command) => block_on(command.run()),
+        Command::Import(command) => command.run(),
         Command::Compile { seconds, memory } => weir_sandbox::compiler::serve(seconds, memory),
     };
     result.map_or_else(print::failure, |()| ExitCode::SUCCESS)

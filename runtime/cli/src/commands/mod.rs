@@ -1,6 +1,7 @@
 //! One module for each command, and the arguments that they share.
 
 pub mod build;
+pub mod import;
 pub mod letters;
 pub mod module;
 pub mod queue;
