@@ -191,3 +191,11 @@ fn network_plugins_pass_the_check() {
     assert_eq!(import(&scratch, &config), "");
     check(&scratch);
 }
+
+#[test]
+fn ruby_code_never_becomes_a_key() {
+    let scratch = Scratch::new("");
+    let config = "<source>\n @type forward\n bind 127.0.0.1\n <security>\n shared_key \"#{secret}\"\n </security>\n</source>";
+    assert_eq!(omissions(&import(&scratch, config)), [5]);
+    scratch.weir(&["check", "weir.kdl"]).fails("TODO_shared_key");
+}

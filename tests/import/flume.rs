@@ -115,6 +115,10 @@ fn strays_are_listed_and_trailing_notes_refused() {
     let noted = interceptors("= i\n.i.type = regex_filter\n.i.excludeEvents = true  # why");
     scratch.write("old.conf", AGENT.to_owned() + &noted);
     scratch.weir(&["import", "old.conf"]).fails("old.conf:13: `excludeEvents`");
+    let dollars =
+        interceptors("= i\n.i.type = search_replace\n.i.searchPattern = a\n.i.replaceString = $$");
+    scratch.write("old.conf", AGENT.to_owned() + &dollars);
+    scratch.weir(&["import", "old.conf"]).fails("old.conf:14: `replaceString`");
 }
 
 #[test]

@@ -123,8 +123,9 @@ fn escape<'a>(text: &'a str, is_ruby: bool, out: &mut String) -> Result<&'a str,
     Ok(rest)
 }
 
-/// Java's replacement text, in which `\` escapes and `$1x` is a group and a letter.
-pub fn java_replacement(text: &str, groups: usize) -> String {
+/// Java's replacement text, in which `\` escapes and `$1x` is a group and a letter. `None` if Java
+/// would refuse it.
+pub fn java_replacement(text: &str, groups: usize) -> Option<String> {
     let (mut out, mut chars) = (String::new(), text.chars().peekable());
     while let Some(c) = chars.next() {
         match c {
@@ -140,10 +141,11 @@ pub fn java_replacement(text: &str, groups: usize) -> String {
                 }
                 out += &format!("${{{group}}}");
             }
+            '$' if chars.peek() != Some(&'{') => return None,
             _ => out.push(c),
         }
     }
-    out
+    Some(out)
 }
 
 /// Ruby's `strptime` format.

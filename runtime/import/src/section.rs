@@ -116,7 +116,9 @@ impl Section {
     pub fn value(&self, key: &str) -> Option<Value> {
         match &self.settings.iter().rfind(|setting| setting.key == key)?.origin {
             Origin::Variable(name) => self.find(key).map(|_| Value::env(name)),
-            _ => self.text(key).map(Value::from),
+            // Code must not come to serve as a key or a password, so the check fails until this is set.
+            Origin::Computed => self.text(key).map(|_| Value::env(&format!("TODO_{key}"))),
+            Origin::Written => self.text(key).map(Value::from),
         }
     }
 

@@ -101,6 +101,9 @@ fn queue(plugin: &Section) -> Option<Node> {
     for secondary in plugin.all("secondary") {
         secondary.leave_out("weir retries for ever, and keeps what is refused as dead letters: do without <secondary>");
     }
+    if chunk.is_some() && length.is_none() {
+        plugin.note("", "weir's queues have no chunks, so their size limit is not needed");
+    }
     let chunk = chunk.unwrap_or(if on_disk { 256 << 20 } else { 8 << 20 });
     let size =
         length.filter(|length| *length > 0).map(|length| chunk.saturating_mul(length)).or(total);
@@ -240,6 +243,12 @@ fn forward(section: &Section) -> Node {
     let first = servers.first().copied();
     let keys = [security, first].map(|own| own.and_then(|own| own.value("shared_key")));
     let [general, special] = keys;
+    if special.is_some() && servers.len() > 1 {
+        section.omit(
+            "",
+            "all endpoints get the first server's `shared_key`: give the servers one key",
+        );
+    }
     forward = forward.maybe("shared-key", special.or(general));
     forward = forward.maybe("self-hostname", security.and_then(|own| own.value("self_hostname")));
     forward = forward.with(first.filter(|server| server.has("username")).map(|server| {

@@ -23,7 +23,8 @@ fn filters(section: &Section, kind: &str) -> Option<Vec<Node>> {
         }
         "host" => preserving("host", false)
             .set("field", field("hostHeader", "host"))
-            .set("use-ip", section.switch("useIP").unwrap_or(true)),
+            .set("use-ip", section.switch("useIP").unwrap_or(true))
+            .note("the node's own name or first address, where Flume asks the resolver"),
         "static" => {
             let value = section.value("value").unwrap_or("value".into());
             preserving("static", true)
@@ -39,8 +40,13 @@ fn filters(section: &Section, kind: &str) -> Option<Vec<Node>> {
         "search_replace" | "searchandreplace" => {
             let search = regex("searchPattern", section.text("searchPattern")?)?;
             let groups = regex::Regex::new(&search).ok()?.captures_len();
-            let replace = section.text("replaceString").unwrap_or_default();
-            let replace = dialect::java_replacement(replace, groups);
+            let read = |text: &str| dialect::java_replacement(text, groups);
+            let replace = section.parsed(
+                "replaceString",
+                "text in which each `$` starts a group or is escaped",
+                read,
+            );
+            let replace = replace.unwrap_or_default();
             filter("search-replace").set("search", search).set("replace", replace)
         }
         "remove_header" | "removeheader" => {

@@ -8,8 +8,8 @@ use std::path::Path;
 const KINDS: [&str; 4] = ["sources", "channels", "sinks", "sinkgroups"];
 
 pub fn read(path: &Path, text: &str, agent: Option<&str>) -> Result<Section> {
-    let mut root = Section::default();
-    root.place = Place { file: path.to_string_lossy().into(), line: 1 };
+    let place = Place { file: path.to_string_lossy().into(), line: 1 };
+    let mut root = Section { place, ..Section::default() };
     let settings = settings(&root.place, text)?;
     let agent_of = |setting: &Setting| {
         let mut parts = setting.key.split('.');
