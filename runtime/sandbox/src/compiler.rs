@@ -52,6 +52,7 @@ pub fn serve(seconds: u64, memory: u64) -> Result<()> {
             has_start(&module).context(invalid)?,
             "this is a core WebAssembly module with no `_start`, so it is neither a component nor a program: build it with `weir build`"
         );
+        crate::go_heap::move_past_adapter(&mut module).context(invalid)?;
         module = adapt(&module).context("the program is not a WASI preview 1 command")?;
     }
     let compiled = crate::engine::engine()?.precompile_component(&module);

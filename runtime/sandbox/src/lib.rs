@@ -11,6 +11,7 @@ pub mod compiler;
 mod engine;
 mod exec;
 mod filter;
+mod go_heap;
 mod host;
 mod http;
 mod instance;
