@@ -96,6 +96,10 @@ impl Sequencer {
             (std::mem::take(&mut work.touched), oneshot::channel());
         self.release(work, sender);
         let _ = submitted.await;
+        // With several queues, the slowest reader would set the others' pace.
+        if let ([queue], None) = (&touched[..], upstream) {
+            queue.keep_pace().await;
+        }
         for queue in touched {
             queue.room(upstream).await;
         }

@@ -1,13 +1,20 @@
+use crate::spiller::SPILL_ABOVE;
 use crate::state::{Op, QueueState, State};
 use crate::step::Stored;
 use crate::{Reader, Step, Store};
 use serde::{Deserialize, Serialize};
+use std::ops::Range;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 use tokio::sync::OwnedMutexGuard;
 use weir_event::Batch;
 
 /// A paced sender waits while this much of its intake is neither taken nor written down.
 const INTAKE_AHEAD: u64 = 512 << 10;
+/// A reader that is this far behind can still catch up before its batches are spilled.
+const WITHIN_REACH: Range<u64> = 3 << 20..SPILL_ABOVE;
+/// A writer waits this long at most for a reader, and only for one that has read as lately.
+const PATIENCE: Duration = Duration::from_millis(10);
 
 /// A place in a queue: how many bytes and events have been appended before it, ever.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -215,6 +222,20 @@ impl Queue {
             (!waits).then_some(())
         };
         self.store.0.until(&self.store.0.changes, check).await;
+    }
+
+    /// Gives a busy reader a moment to catch up. Outrunning it would get no event there sooner, and
+    /// each would be written and read once more. One that is dead or far behind is not waited for.
+    pub async fn keep_pace(&self) {
+        let is_catching_up = |queue: &mut QueueState| {
+            let behind = queue.visible.offset.saturating_sub(queue.taken.offset);
+            WITHIN_REACH.contains(&behind)
+                && queue.taken_at.is_some_and(|time| time.elapsed() < PATIENCE)
+        };
+        let start = Instant::now();
+        while self.with(is_catching_up) && start.elapsed() < PATIENCE {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
     }
 
     /// Waits until the queue is within its size, whatever it does when it is full.

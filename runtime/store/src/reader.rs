@@ -92,7 +92,7 @@ impl Reader {
             };
             self.cursor = chunk.end;
             if self.queue.with(|queue| {
-                queue.taken = chunk.end;
+                (queue.taken, queue.taken_at) = (chunk.end, Some(Instant::now()));
                 queue.storage() == crate::Storage::Intake
             }) {
                 self.queue.store.0.changes.notify_waiters();

@@ -121,6 +121,7 @@ pub(crate) struct QueueState {
     pub tail: Mark,
     /// Handed to the reader up to here.
     pub taken: Mark,
+    pub taken_at: Option<Instant>,
     pub items: VecDeque<Item>,
     pub resident: u64,
     /// Where each segment starts.
