@@ -197,6 +197,12 @@ impl<'a> Reader<'a> {
         &start[..start.len() - self.rest.len()]
     }
 
+    /// The bytes that are left.
+    #[inline(always)]
+    pub fn rest(&self) -> &'a [u8] {
+        self.rest
+    }
+
     /// How many bytes are left.
     #[inline]
     pub fn remaining(&self) -> usize {

@@ -147,10 +147,14 @@ pub enum Value<'a> {
 }
 
 impl<'a> Value<'a> {
-    /// The text, if this is a string.
+    /// The text, if this is a string, or binary that is UTF-8: JSON shows that as text too.
     #[inline]
     pub fn as_str(self) -> Option<&'a str> {
-        if let Value::Str(text) = self { Some(text) } else { None }
+        match self {
+            Value::Str(text) => Some(text),
+            Value::Bin(bytes) => str::from_utf8(bytes).ok(),
+            _ => None,
+        }
     }
 
     /// The number, if this is an integer that fits.

@@ -84,7 +84,11 @@ impl<'a> Parser<'a> {
         }
         loop {
             at = match self.next(at) {
-                (b'"', at) => self.string(at + 1, |keys, key| map.note(keys, key))?,
+                (b'"', at) => self.string(
+                    at + 1,
+                    #[inline(always)]
+                    |keys, key| map.note(keys, key),
+                )?,
                 (_, at) => return self.expected("a key in double quotes", at),
             };
             at = match self.next(at) {

@@ -11,14 +11,17 @@ use weir_record::{Raw, Reader, Token};
 
 /// Writes the value that the reader stands at, and moves past it.
 pub fn write_value(reader: &mut Reader, out: &mut Vec<u8>) {
-    value(reader, out);
+    item(reader, out);
+    out.pop();
 }
 
-/// A value as plain text: a string without its quotes, and anything else as JSON.
+/// A value as plain text: a string or UTF-8 binary without quotes, and anything else as JSON.
 #[inline]
 pub fn to_text(value: Raw<'_>) -> Cow<'_, str> {
-    if let Token::Str(text) = value.reader().token() {
-        return text.into();
+    match value.reader().token() {
+        Token::Str(text) => return text.into(),
+        Token::Bin(bytes) if let Ok(text) = str::from_utf8(bytes) => return text.into(),
+        _ => {}
     }
     let mut json = Vec::new();
     write_value(&mut value.reader(), &mut json);
@@ -37,29 +40,65 @@ pub fn write_fields(reader: &mut Reader, out: &mut Vec<u8>, left_out: impl Fn(&s
 fn fields(reader: &mut Reader, len: u32, out: &mut Vec<u8>, left_out: impl Fn(&str) -> bool) {
     let mut local = *reader;
     for _ in 0..len {
+        let before = local.rest();
         let key = local.key();
         if left_out(key) {
             local.raw();
             continue;
         }
-        string(key, out);
-        out.push(b':');
-        value(&mut local, out);
-        out.push(b',');
+        string_in(key, (before, local), b':', out);
+        item(&mut local, out);
     }
     *reader = local;
 }
 
+/// Writes a value and a comma.
 #[inline(always)]
-fn value(reader: &mut Reader, out: &mut Vec<u8>) {
+fn item(reader: &mut Reader, out: &mut Vec<u8>) {
+    let before = reader.rest();
     match reader.token() {
-        Token::Str(text) => string(text, out),
+        Token::Str(text) => return string_in(text, (before, *reader), b',', out),
         Token::Int(number) => append(out, itoa::Buffer::new().format(number).as_bytes()),
         Token::Float(number) if number.is_finite() => {
             append(out, zmij::Buffer::new().format_finite(number).as_bytes());
         }
         token => *reader = rare_value(token, *reader, out),
     }
+    out.push(b',');
+}
+
+/// Writes the string that a reader has just passed, and then `end`. Whole vectors are copied and
+/// tested, with whatever follows the string in its batch, so a short one takes no branch on its length.
+#[inline(always)]
+fn string_in(text: &str, (before, after): (&[u8], Reader), end: u8, out: &mut Vec<u8>) {
+    let len = text.len();
+    let padded = len / 16 * 16 + 16;
+    if let Some(source) = before[before.len() - after.remaining() - len..].get(..padded) {
+        out.reserve(padded + 3);
+        let target = out.spare_capacity_mut().as_mut_ptr().cast::<u8>();
+        let (mut at, mut found) = (0, 0);
+        // SAFETY: `at + 16` never passes `padded`, the source's length, and there is room for
+        // `padded + 3` bytes. The first `len + 3` of them are all written before they are counted.
+        unsafe {
+            target.write(b'"');
+            loop {
+                let chunk = source.as_ptr().add(at).cast::<[u8; 16]>().read();
+                target.add(1 + at).cast::<[u8; 16]>().write(chunk);
+                if len - at < 16 {
+                    found |= special(chunk) & ((1 << (len - at)) - 1);
+                    break;
+                }
+                found |= special(chunk);
+                at += 16;
+            }
+            if found == 0 {
+                target.add(1 + len).cast::<[u8; 2]>().write([b'"', end]);
+                return out.set_len(out.len() + len + 3);
+            }
+        }
+    }
+    write_string(text, out);
+    out.push(end);
 }
 
 fn rare_value<'a>(token: Token, mut reader: Reader<'a>, out: &mut Vec<u8>) -> Reader<'a> {
@@ -72,8 +111,7 @@ fn rare_value<'a>(token: Token, mut reader: Reader<'a>, out: &mut Vec<u8>) -> Re
         Token::Array(len) => {
             out.push(b'[');
             for _ in 0..len {
-                value(&mut reader, out);
-                out.push(b',');
+                item(&mut reader, out);
             }
             close(len, b']', out);
         }
@@ -105,36 +143,9 @@ fn close(len: u32, bracket: u8, out: &mut Vec<u8>) {
 
 /// Writes a string, in quotes.
 pub fn write_string(text: &str, out: &mut Vec<u8>) {
-    string(text, out);
-}
-
-#[inline(always)]
-fn string(text: &str, out: &mut Vec<u8>) {
-    let bytes = text.as_bytes();
     out.push(b'"');
-    if is_plain(bytes) {
-        append(out, bytes);
-    } else {
-        escaped(bytes, out);
-    }
+    escaped(text.as_bytes(), out);
     out.push(b'"');
-}
-
-/// Short strings are tested as one vector, made of their overlapping ends.
-#[inline(always)]
-fn is_plain(bytes: &[u8]) -> bool {
-    #[inline(always)]
-    fn ends<const N: usize>(bytes: &[u8]) -> [u8; 16] {
-        let mut chunk = [b' '; 16];
-        chunk[..N].copy_from_slice(&bytes[..N]);
-        chunk[N..2 * N].copy_from_slice(&bytes[bytes.len() - N..]);
-        chunk
-    }
-    match bytes.len() {
-        4..8 => special(ends::<4>(bytes)) == 0,
-        8..=16 => special(ends::<8>(bytes)) == 0,
-        len => plain_prefix(bytes) == len,
-    }
 }
 
 fn escaped(mut bytes: &[u8], out: &mut Vec<u8>) {
