@@ -19,7 +19,13 @@ use weir_store::{Chunk, Queue, Stage};
 
 type Read = fn(&mut Options) -> weir_config::Result<Box<dyn Settings>>;
 
-const OUTPUTS: &[(&str, Read)] = &[("file", file::read), ("forward", forward::read), ("hdfs", hdfs::read), ("kafka", kafka::read), ("stdout", stdout::read)];
+const OUTPUTS: &[(&str, Read)] = &[
+    ("file", file::read),
+    ("forward", forward::read),
+    ("hdfs", hdfs::read),
+    ("kafka", kafka::read),
+    ("stdout", stdout::read),
+];
 
 /// Reads an output's options. An unknown name's error also suggests the `other` outputs.
 pub fn read(component: &Component, other: &[&str]) -> weir_config::Result<Box<dyn Settings>> {

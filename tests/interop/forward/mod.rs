@@ -52,7 +52,9 @@ fn gos_fluent_logger_delivers() {
         ("github.com/fluent/fluent-logger-golang@v1.10.2", include_str!("client.go"));
     let folder = installed("fluent-go", &[pin, source].concat(), |folder| {
         fs::write(folder.join("client.go"), source).unwrap();
-        for arguments in [&["mod", "init", "client"][..], &["get", pin], &["build", "-mod=mod"]] {
+        for arguments in
+            [&["mod", "init", "client"][..], &["get", pin], &["build", "-mod=mod"], &["vet"]]
+        {
             Ran::of(Command::new("go").current_dir(folder).args(arguments)).exits(0);
         }
     });
