@@ -9,7 +9,10 @@ use weir_store::segment::{Frame, decode, encode, find_whole};
 
 const SALT: u32 = 7;
 
-libfuzzer_sys::fuzz_target!(|input: (Vec<&str>, Vec<(u16, &[u8])>, u16)| {
+/// A place, and the bytes to put there.
+type Overwrite<'a> = (u16, &'a [u8]);
+
+libfuzzer_sys::fuzz_target!(|input: (Vec<&str>, Vec<Overwrite>, u16)| {
     let (lines, overwrites, cut) = input;
     let (mut whole, mut frames) = (Vec::new(), Vec::new());
     for (events, line) in (0..).zip(lines) {
