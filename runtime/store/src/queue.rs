@@ -1,4 +1,3 @@
-use crate::spiller::SPILL_ABOVE;
 use crate::state::{Op, QueueState, State};
 use crate::step::Stored;
 use crate::{Reader, Step, Store};
@@ -11,9 +10,11 @@ use weir_event::Batch;
 
 /// A paced sender waits while this much of its intake is neither taken nor written down.
 const INTAKE_AHEAD: u64 = 512 << 10;
-/// A reader that is this far behind can still catch up before its batches are spilled.
-const WITHIN_REACH: Range<u64> = 3 << 20..SPILL_ABOVE;
-/// A writer waits this long at most for a reader, and only for one that has read as lately.
+/// A reader that is this far behind can soon catch up.
+const WITHIN_REACH: Range<u64> = 2 << 20..64 << 20;
+/// A reader is busy if it has read this lately, which allows for a sync or a request.
+const LATELY: Duration = Duration::from_millis(100);
+/// After each step, a writer waits this long at most for a busy reader.
 const PATIENCE: Duration = Duration::from_millis(10);
 
 /// A place in a queue: how many bytes and events have been appended before it, ever.
@@ -230,7 +231,7 @@ impl Queue {
         let is_catching_up = |queue: &mut QueueState| {
             let behind = queue.visible.offset.saturating_sub(queue.taken.offset);
             WITHIN_REACH.contains(&behind)
-                && queue.taken_at.is_some_and(|time| time.elapsed() < PATIENCE)
+                && queue.taken_at.is_some_and(|time| time.elapsed() < LATELY)
         };
         let start = Instant::now();
         while self.with(is_catching_up) && start.elapsed() < PATIENCE {

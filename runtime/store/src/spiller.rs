@@ -11,7 +11,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 /// Committed batches may take this much memory before the largest queue is spilled.
-pub const SPILL_ABOVE: u64 = 12 << 20;
+const SPILL_ABOVE: u64 = 12 << 20;
 const SEGMENT_SIZES: (u64, u64) = (32 << 10, 16 << 20);
 
 type Guard<'a> = MutexGuard<'a, State>;
