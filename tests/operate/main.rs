@@ -1,0 +1,1 @@
+//! Operating a node: reloads, metrics, the live views, the packages and the manual.
