@@ -73,6 +73,7 @@ pub struct Route {
 }
 
 pub struct Graph {
+    pub config: Arc<Config>,
     pub store: Store,
     /// In the order of an event's way.
     pub members: Vec<Member>,
@@ -128,7 +129,7 @@ impl Job {
 }
 
 impl Graph {
-    pub fn build(config: &Config, plan: &mut Plan, store: Store) -> Graph {
+    pub fn build(config: &Arc<Config>, plan: &mut Plan, store: Store) -> Graph {
         let mut builder =
             Builder { config, plan, store: &store, members: Vec::new(), tenant: None };
         for source in &config.sources {
@@ -156,7 +157,17 @@ impl Graph {
             .collect();
         let (patterns, routes, sequencer) =
             (config.patterns.clone(), Mutex::default(), Sequencer::new(store.clone()));
-        Graph { store, members, top, blocks, sequencer, by_id, patterns, routes }
+        Graph {
+            config: config.clone(),
+            store,
+            members,
+            top,
+            blocks,
+            sequencer,
+            by_id,
+            patterns,
+            routes,
+        }
     }
 
     pub fn index_of(&self, id: &str) -> Option<usize> {

@@ -20,7 +20,7 @@ pub fn positions_space(id: &str) -> Arc<str> {
 
 /// Takes what a source reads, until it ends.
 pub async fn read(node: &Node, member: &Member, mut intakes: mpsc::Receiver<Intake>) {
-    let (graph, space) = (&node.graph, positions_space(&member.stage.id));
+    let (graph, space) = (node.graph(), positions_space(&member.stage.id));
     while let Some(mut intake) = intakes.recv().await {
         let mut work = graph.sequencer.begin();
         intake.positions.drain(..).for_each(|(key, value)| work.step.put(&space, key, value));
@@ -39,7 +39,7 @@ async fn take_in(node: &Node, member: &Member, intake: Intake, work: &mut Work) 
 
 pub async fn pass_on(node: &Node, member: &Member, batches: Vec<Batch>, work: &mut Work) {
     member.stage.counts.lock().events_out += Batch::count(&batches);
-    node.graph.flow(member.next, batches, work).await;
+    node.graph().flow(member.next, batches, work).await;
 }
 
 /// Takes what waits in the queue of a listening source or of a block.
@@ -47,10 +47,10 @@ pub async fn drain(node: &Node, member: &Member, queue: &Queue) {
     let mut feed = Feed::new(queue, member.flush_interval, &node.draining);
     loop {
         let chunk = feed.next(STEP_SIZE).await;
-        let mut work = node.graph.sequencer.begin();
+        let mut work = node.graph().sequencer.begin();
         work.step.acknowledge(queue, chunk.end);
         pass_on(node, member, Batch::joined(chunk.batches), &mut work).await;
-        node.graph.sequencer.finish(work, Some(queue)).await;
+        node.graph().sequencer.finish(work, Some(queue)).await;
         tokio::task::consume_budget().await;
     }
 }
@@ -66,33 +66,34 @@ pub async fn tick(node: &Node, member: &Member) {
 /// Says whether the tick gave any events.
 pub async fn tick_once(node: &Node, member: &Member, last: bool) -> bool {
     let Some(job) = member.filter().filter(|job| job.plugin.ticks()) else { return false };
-    let mut work = node.graph.sequencer.begin();
-    let has_emitted = node.graph.tick(member, job, last, &mut work).await;
-    node.graph.sequencer.finish(work, None).await;
+    let mut work = node.graph().sequencer.begin();
+    let has_emitted = node.graph().tick(member, job, last, &mut work).await;
+    node.graph().sequencer.finish(work, None).await;
     has_emitted
 }
 
 /// The queue of the dead letters that are on their way back into a stage.
 pub fn replay_queue(node: &Node, member: &Member) -> Queue {
     let policy = Policy { storage: Storage::Disk, max_size: u64::MAX, overflow: Overflow::Wait };
-    node.graph.store.queue(&format!("{REPLAY}{}", member.stage.id)).claim(policy)
+    node.store.queue(&format!("{REPLAY}{}", member.stage.id)).claim(policy)
 }
 
 /// Puts dead letters back where they failed.
 pub async fn replay(node: &Node, index: usize) {
-    let member = &node.graph.members[index];
+    let graph = node.graph();
+    let member = &graph.members[index];
     let queue = &replay_queue(node, member);
     let mut feed = Feed::new(queue, None, &node.draining);
     loop {
         let chunk = feed.next(STEP_SIZE).await;
-        let mut work = node.graph.sequencer.begin();
+        let mut work = node.graph().sequencer.begin();
         work.step.acknowledge(queue, chunk.end);
         let letters: Vec<Letter> = chunk.batches.iter().flat_map(Letter::all).collect();
         for alike in letters.chunk_by(|a, b| a.kind == b.kind) {
             let events = Batch::joined(alike.iter().map(|letter| letter.event.clone()).collect());
             replay_events(node, index, alike[0].kind, events, &mut work).await;
         }
-        node.graph.sequencer.finish(work, Some(queue)).await;
+        node.graph().sequencer.finish(work, Some(queue)).await;
         tokio::task::consume_budget().await;
     }
 }
@@ -104,7 +105,8 @@ async fn replay_events(
     mut events: Vec<Batch>,
     work: &mut Work,
 ) {
-    let member = &node.graph.members[index];
+    let graph = node.graph();
+    let member = &graph.members[index];
     let point = match (&member.job, kind) {
         (Job::Source { source: Source::Reader(source), .. }, Kind::Unparsed) => {
             for lines in &events {
@@ -125,5 +127,5 @@ async fn replay_events(
     if kind == Kind::Looped {
         events.iter_mut().for_each(|batch| batch.label.trail.reroutes = 0);
     }
-    node.graph.flow(point, events, work).await;
+    node.graph().flow(point, events, work).await;
 }

@@ -42,9 +42,9 @@ impl Choice {
         let is_explicit = all
             || [&tenant, &stage, &kind, &tag, &since, &id].iter().any(|option| option.is_some());
         let graph =
-            tenant.as_ref().map(|_| target.running().map(|node| &node.graph)).transpose()?;
+            tenant.as_ref().map(|_| target.running().map(|node| node.graph())).transpose()?;
         let is_visible = |id: &str| {
-            graph.is_none_or(|graph| {
+            graph.as_ref().is_none_or(|graph| {
                 graph
                     .index_of(id)
                     .is_some_and(|index| graph.members[index].tenant_name() == tenant.as_deref())
@@ -174,7 +174,7 @@ impl Choice {
         self.explicit()?;
         let (mut events, mut notes, has_cut) = (0, Vec::new(), AtomicU64::new(0));
         for (stage, queue) in self.stages.iter().filter(|(_, queue)| queue.status().events > 0) {
-            let into = match target.node.as_ref().map(|node| (node, node.graph.index_of(stage))) {
+            let into = match target.node.as_ref().map(|node| (node, node.graph().index_of(stage))) {
                 None => target.store.queue(&format!("{REPLAY}{stage}")),
                 Some((node, Some(index))) => node.start_replay(index),
                 Some((_, None)) => {
@@ -221,10 +221,10 @@ fn write(letter: &Letter, stage: &str, out: &mut Vec<u8>) {
 
 /// Goes on with the replays that were under way, or were ordered while the node was stopped.
 pub async fn resume(node: &Arc<Node>) {
-    let store = &node.graph.store;
+    let store = &node.store;
     for queue in store.queues(REPLAY).into_iter().filter(|queue| queue.status().events > 0) {
         let stage = &queue.name()[REPLAY.len()..];
-        match node.graph.index_of(stage) {
+        match node.graph().index_of(stage) {
             Some(index) => drop(node.start_replay(index)),
             None => drop(
                 letters::sweep(&queue, |_| true, Some(&store.queue(&format!("{DEAD}{stage}"))))
@@ -236,12 +236,11 @@ pub async fn resume(node: &Arc<Node>) {
 
 /// Deletes dead letters as they pass their `max-age`.
 pub async fn expire(node: &Node) {
-    let Some(age) = node.config.dead_letters.max_age else { return };
+    let Some(age) = node.graph().config.dead_letters.max_age else { return };
     loop {
-        for queue in node.graph.store.queues(DEAD).iter().filter(|queue| queue.status().events > 0)
-        {
+        for queue in node.store.queues(DEAD).iter().filter(|queue| queue.status().events > 0) {
             let expired = letters::expire(queue, before_now(age)).await;
-            node.graph
+            node.graph()
                 .keeper(&queue.name()[DEAD.len()..])
                 .stage
                 .note("dead_letters_expired", expired);

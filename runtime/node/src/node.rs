@@ -14,7 +14,7 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -34,8 +34,8 @@ pub struct Ending {
 }
 
 pub struct Node {
-    pub config: Config,
-    pub graph: Graph,
+    pub store: Store,
+    graph: watch::Sender<Arc<Graph>>,
     pub uploads: Uploads,
     pub started: jiff::Timestamp,
     /// The three phases of a stop: sources end, queues drain, and outputs close.
@@ -52,7 +52,7 @@ pub struct Node {
 
 /// Runs a node until `stop`, or, if `once`, until its files have been read and delivered.
 pub async fn run(config: Config, once: bool, stop: impl Future<Output = ()>) -> Result<Ending> {
-    let store = open(&config.data_dir).await?;
+    let (store, config) = (open(&config.data_dir).await?, Arc::new(config));
     let mut stop = std::pin::pin!(stop);
     let stopped = || match once {
         true => bail!("stopped before the end of the input. The next run goes on from here"),
@@ -68,8 +68,8 @@ pub async fn run(config: Config, once: bool, stop: impl Future<Output = ()>) -> 
             Default::default();
         let (uploads, started) = (Uploads::new(plan.sandbox, &graph), jiff::Timestamp::now());
         let node = Arc::new(Node {
-            config,
-            graph,
+            store: store.clone(),
+            graph: watch::Sender::new(Arc::new(graph)),
             uploads,
             started,
             stopping,
@@ -87,7 +87,7 @@ pub async fn run(config: Config, once: bool, stop: impl Future<Output = ()>) -> 
         node.stop().await;
         result.map(|()| Ending {
             dead_letters: node
-                .graph
+                .graph()
                 .members
                 .iter()
                 .map(|member| member.stage.counts.lock().dead_letters)
@@ -113,6 +113,17 @@ async fn open(path: &Path) -> Result<Store, weir_store::Error> {
 }
 
 impl Node {
+    /// The graph in force. A reload replaces it, so take it once for each piece of work, and keep
+    /// neither it nor an index into it for longer.
+    pub fn graph(&self) -> Arc<Graph> {
+        self.graph.borrow().clone()
+    }
+
+    /// Tells of each new graph.
+    pub fn graphs(&self) -> watch::Receiver<Arc<Graph>> {
+        self.graph.subscribe()
+    }
+
     /// Starts a lane of one member, at its tenant's cost.
     fn spawn<F: Future<Output = ()> + Send + 'static>(
         self: &Arc<Self>,
@@ -121,7 +132,7 @@ impl Node {
         lane: impl FnOnce(Arc<Node>) -> F,
     ) {
         let (tenant, token, lane) = (
-            self.graph.members[index].tenant.clone(),
+            self.graph().members[index].tenant.clone(),
             tracker.map(TaskTracker::token),
             lane(self.clone()),
         );
@@ -136,20 +147,20 @@ impl Node {
         if self.replaying.lock().insert(index) {
             self.spawn(index, None, async move |node| lanes::replay(&node, index).await);
         }
-        lanes::replay_queue(self, &self.graph.members[index])
+        lanes::replay_queue(self, &self.graph().members[index])
     }
 
     async fn work(self: &Arc<Self>, remote: Option<admin::Remote>, once: bool) -> Result<()> {
         let loaded = self.load_uploads();
         self.start_lanes().await;
         letters::resume(self).await;
-        queues::tidy(&self.graph.store).await;
+        queues::tidy(&self.store).await;
         // A module that is slow to load holds up only its own events.
         let _ = timeout(if once { Duration::MAX } else { GRACE }, loaded).await;
         if once {
             self.start_sources(true)?;
             return tokio::select! {
-                () = self.finish() => self.graph.members.iter().try_for_each(|member| match unfinished(member) {
+                () = self.finish() => self.graph().members.iter().try_for_each(|member| match unfinished(member) {
                     Some(problem) => bail!("{}: {problem}", member.stage.id),
                     None => Ok(()),
                 }),
@@ -166,17 +177,18 @@ impl Node {
 
     async fn start_lanes(self: &Arc<Self>) {
         let mut outputs = Vec::new();
-        for (index, member) in self.graph.members.iter().enumerate() {
+        for (index, member) in self.graph().members.iter().enumerate() {
             match &member.job {
                 Job::Filter { .. } if may_tick(module_of(member)) => {
                     self.spawn(index, Some(&self.tickers), async move |node| {
-                        lanes::tick(&node, &node.graph.members[index]).await
+                        lanes::tick(&node, &node.graph().members[index]).await
                     });
                 }
                 _ if member.queue.is_none() => {}
                 Job::Output(Delivery::Module) => {
                     self.spawn(index, Some(&self.couriers), async move |node| {
-                        let member = &node.graph.members[index];
+                        let graph = node.graph();
+                        let member = &graph.members[index];
                         delivery::to_module(&node, member, queue_of(member), module_of(member))
                             .await
                     });
@@ -185,7 +197,8 @@ impl Node {
                     let ((sender, opened), settings) = (oneshot::channel(), settings.clone());
                     outputs.push(opened);
                     self.spawn(index, Some(&self.couriers), async move |node| {
-                        let member = &node.graph.members[index];
+                        let graph = node.graph();
+                        let member = &graph.members[index];
                         Courier {
                             node: &node,
                             member,
@@ -201,10 +214,11 @@ impl Node {
         }
         // An output tells old events from new by where its queue ended when it was opened.
         let _ = timeout(GRACE, join_all(outputs)).await;
-        for (index, member) in self.graph.members.iter().enumerate() {
+        for (index, member) in self.graph().members.iter().enumerate() {
             if member.queue.is_some() && !matches!(member.job, Job::Output(_)) {
                 self.spawn(index, None, async move |node| {
-                    let member = &node.graph.members[index];
+                    let graph = node.graph();
+                    let member = &graph.members[index];
                     lanes::drain(&node, member, queue_of(member)).await;
                 });
             }
@@ -212,10 +226,11 @@ impl Node {
     }
 
     fn start_sources(self: &Arc<Self>, once: bool) -> Result<()> {
-        for (index, member) in self.graph.members.iter().enumerate() {
+        for (index, member) in self.graph().members.iter().enumerate() {
             if let Job::Poller = member.job {
                 self.spawn(index, Some(&self.sources), async move |node| {
-                    let member = &node.graph.members[index];
+                    let graph = node.graph();
+                    let member = &graph.members[index];
                     poller::run(&node, member, module_of(member), once).await
                 });
             }
@@ -237,11 +252,10 @@ impl Node {
                     );
                 }
                 Source::Reader(source) => {
-                    let positions =
-                        self.graph.store.values(&lanes::positions_space(&member.stage.id));
+                    let positions = self.store.values(&lanes::positions_space(&member.stage.id));
                     let intakes = source.start(context, positions, once).with_context(id)?;
                     self.spawn(index, Some(&self.sources), async move |node| {
-                        lanes::read(&node, &node.graph.members[index], intakes).await
+                        lanes::read(&node, &node.graph().members[index], intakes).await
                     });
                 }
             }
@@ -251,13 +265,13 @@ impl Node {
 
     /// The queues that are being read, except those of the members that are left out.
     fn queues(&self, is_left_out: impl Fn(&Member) -> bool) -> Vec<Queue> {
-        let own = self
-            .graph
+        let graph = self.graph();
+        let own = graph
             .members
             .iter()
             .filter(|member| !is_left_out(member))
             .filter_map(|member| member.queue.clone());
-        own.chain(self.graph.store.queues(REPLAY).into_iter().filter(|queue| queue.status().owned))
+        own.chain(self.store.queues(REPLAY).into_iter().filter(|queue| queue.status().owned))
             .collect()
     }
 
@@ -266,12 +280,12 @@ impl Node {
         ended(&self.sources).await;
         self.draining.cancel();
         ended(&self.tickers).await;
-        let (store, queues) = (&self.graph.store, self.queues(|_| false));
+        let (store, queues) = (&self.store, self.queues(|_| false));
         // What one filter emits may reach another, so each gets its turn after those before it.
         let mut has_emitted = true;
         while std::mem::take(&mut has_emitted) {
             store.drained(&queues).await;
-            for member in &self.graph.members {
+            for member in &self.graph().members {
                 while lanes::tick_once(self, member, true).await {
                     has_emitted = true;
                     store.drained(&queues).await;
@@ -284,7 +298,7 @@ impl Node {
     /// Returns what is wrong, once nothing has moved for a while.
     async fn stuck(&self) -> String {
         let progress = || {
-            self.graph
+            self.graph()
                 .members
                 .iter()
                 .map(|member| member.stage.counts.lock().events_out)
@@ -299,10 +313,9 @@ impl Node {
                 let of_member =
                     |member: &Member| Some(format!("{}: {}", member.stage.id, member.problem()?));
                 if let Some(problem) = self
-                    .graph
                     .store
                     .trouble()
-                    .or_else(|| self.graph.members.iter().rev().find_map(of_member))
+                    .or_else(|| self.graph().members.iter().rev().find_map(of_member))
                 {
                     return problem;
                 }
@@ -312,28 +325,29 @@ impl Node {
 
     /// Ends in bounded time. Whatever has not been delivered by then stays in its queue.
     async fn stop(&self) {
-        let deadline = Instant::now() + self.config.shutdown_timeout;
+        let deadline = Instant::now() + self.graph().config.shutdown_timeout;
         self.stopping.cancel();
         let _ = timeout_at(deadline.min(Instant::now() + GRACE), ended(&self.sources)).await;
         self.draining.cancel();
-        while Instant::now() < deadline && self.graph.store.trouble().is_none() {
+        while Instant::now() < deadline && self.store.trouble().is_none() {
             let hopeful = self.queues(|member| self.is_held_up(member));
-            if timeout(Duration::from_millis(50), self.graph.store.drained(&hopeful)).await.is_ok()
-            {
+            if timeout(Duration::from_millis(50), self.store.drained(&hopeful)).await.is_ok() {
                 break;
             }
         }
         self.closing.cancel();
+        let graph = self.graph();
         let filters =
-            self.graph.members.iter().filter_map(Member::filter).map(|job| job.plugin.shut_down());
+            graph.members.iter().filter_map(Member::filter).map(|job| job.plugin.shut_down());
         let _ =
             timeout(GRACE, async { tokio::join!(ended(&self.couriers), join_all(filters)) }).await;
     }
 
     /// Whether a member, or one of its own filters, has a problem.
     fn is_held_up(&self, member: &Member) -> bool {
+        let graph = self.graph();
         let next = |member: &&Member| match member.next {
-            crate::graph::Point::Member(index) => Some(&self.graph.members[index]),
+            crate::graph::Point::Member(index) => Some(&graph.members[index]),
             _ => None,
         };
         std::iter::successors(Some(member), next).any(|member| member.problem().is_some())

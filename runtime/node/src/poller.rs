@@ -18,7 +18,7 @@ pub async fn run(node: &Node, member: &Member, job: &ModuleJob, once: bool) {
     let (label, positions) = (flow::own_label(member), Arc::from(POSITIONS));
     let mut back_off = BackOff::default();
     while let Some(replaced) = node.stopping.run_until_cancelled(job.plugin.loaded()).await {
-        let mut work = node.graph.sequencer.begin();
+        let mut work = node.graph().sequencer.begin();
         let delay = match job.plugin.poll(&label, work.id).await {
             Ok(Polled { mut run, delay, position }) => {
                 back_off.succeeded(&member.stage);
@@ -34,7 +34,7 @@ pub async fn run(node: &Node, member: &Member, job: &ModuleJob, once: bool) {
             }
             Err(retry) => Some(back_off.failed(&member.stage, retry.reason)),
         };
-        node.graph.sequencer.finish(work, None).await;
+        node.graph().sequencer.finish(work, None).await;
         match delay {
             None => break,
             Some(Duration::ZERO) => tokio::task::yield_now().await,

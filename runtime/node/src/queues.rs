@@ -85,10 +85,8 @@ pub async fn adopt(target: &Target, order: QueueOrder) -> Result<Affected, Refus
             format!("there is no other {role} queue `{wanted}`: see `weir queue list`"),
         )
     })?;
-    let stage = target
-        .node
-        .as_ref()
-        .and_then(|node| Some(&node.graph.members[node.graph.index_of(&wanted)?].stage));
+    let graph = target.node.as_ref().map(|node| node.graph());
+    let stage = graph.and_then(|graph| Some(graph.members[graph.index_of(&wanted)?].stage.clone()));
     let turn = from.turn().await;
     let (mut scan, mut events) = (Scan::new(&from), 0);
     loop {
@@ -97,7 +95,7 @@ pub async fn adopt(target: &Target, order: QueueOrder) -> Result<Affected, Refus
         let Some((batches, end)) = scan.next().await else { break };
         let (mut step, count) = (Step::default(), Batch::count(&batches));
         events += count;
-        stage.inspect(|stage| stage.counts.lock().events_in += count);
+        stage.as_ref().inspect(|stage| stage.counts.lock().events_in += count);
         batches.into_iter().for_each(|batch| step.append(batch, [&into]));
         step.acknowledge(&from, end);
         turn.commit(step).await;

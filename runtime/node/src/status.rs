@@ -12,11 +12,9 @@ const SLOW: Duration = Duration::from_secs(1);
 
 /// The status of one tenant's part, or of the whole node.
 pub fn of(node: &Node, tenant: Option<&str>) -> Status {
-    let members = node
-        .graph
-        .members
-        .iter()
-        .filter(|member| tenant.is_none() || member.tenant_name() == tenant);
+    let graph = node.graph();
+    let members =
+        graph.members.iter().filter(|member| tenant.is_none() || member.tenant_name() == tenant);
     let is_idle_router = |member: &&Member| {
         matches!(member.job, Job::Router) && member.stage.letters.status().events == 0
     };
@@ -25,10 +23,8 @@ pub fn of(node: &Node, tenant: Option<&str>) -> Status {
 
     let mut problems = Vec::new();
     if tenant.is_none() {
-        problems.extend(
-            node.graph.store.trouble().map(|trouble| format!("intake is paused: {trouble}")),
-        );
-        problems.extend(queues::orphans(&node.graph.store));
+        problems.extend(node.store.trouble().map(|trouble| format!("intake is paused: {trouble}")));
+        problems.extend(queues::orphans(&node.store));
     }
     let tenants =
         members.chunk_by(|a, b| a.tenant_name() == b.tenant_name()).filter_map(|members| {

@@ -62,11 +62,13 @@ impl Tenant {
 }
 
 impl Node {
-    pub fn tenant(&self, name: &str) -> Result<&Arc<Tenant>, Refusal> {
-        let blocks = self.graph.blocks.iter().map(|&index| &self.graph.members[index]);
+    pub fn tenant(&self, name: &str) -> Result<Arc<Tenant>, Refusal> {
+        let graph = self.graph();
+        let blocks = graph.blocks.iter().map(|&index| &graph.members[index]);
         blocks
             .filter_map(|block| block.tenant.as_ref())
             .find(|tenant| tenant.limits.name == name)
+            .cloned()
             .ok_or_else(|| Refusal::new(404, format!("the configuration has no tenant `{name}`")))
     }
 }

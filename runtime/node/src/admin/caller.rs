@@ -101,7 +101,7 @@ impl Caller {
 
     /// The tenant that pays for the call.
     pub fn payer(&self) -> Option<Arc<Tenant>> {
-        self.target.node.as_ref()?.tenant(self.tenant.as_ref()?).ok().cloned()
+        self.target.node.as_ref()?.tenant(self.tenant.as_ref()?).ok()
     }
 
     /// For a call that changes something, or shows what events hold.

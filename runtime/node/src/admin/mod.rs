@@ -87,7 +87,7 @@ pub fn serve(
     node: Arc<Node>,
     remote: Option<Listening>,
 ) -> anyhow::Result<impl Future<Output = ()>> {
-    let store = node.graph.store.clone();
+    let store = node.store.clone();
     let (socket, registration) =
         registry::register(store.path()).context("cannot open the admin socket")?;
     let address = remote.as_ref().map(|remote| remote.0.local_addr()).transpose()?;

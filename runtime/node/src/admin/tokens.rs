@@ -11,7 +11,7 @@ const SPACE: &str = "tokens";
 const ID_LEN: usize = 12;
 
 fn listed(target: &Target) -> impl Iterator<Item = Token> {
-    target.node.iter().flat_map(|node| &node.config.admin.tokens).cloned().map(
+    target.node.iter().flat_map(|node| node.graph().config.admin.tokens.clone()).map(
         |ListedToken { sha256, name, role, expires }| Token {
             id: sha256[..ID_LEN].into(),
             sha256,

@@ -133,7 +133,7 @@ impl Node {
     pub fn slot(self: &Arc<Self>, tenant: Option<String>, name: String) -> Result<Slot, Refusal> {
         let key = (tenant, name);
         if self.uploads.uses.contains_key(&key) {
-            return Ok(Slot { node: self.clone(), key });
+            return Ok(Slot { node: self.clone(), graph: self.graph(), key });
         }
         let names: Vec<&str> = self.uploads.keys_of(key.0.as_deref()).map(|key| &*key.1).collect();
         let whose = key
@@ -157,7 +157,8 @@ impl Node {
     pub fn modules(self: &Arc<Self>, tenant: Option<&str>) -> Vec<ModuleEntry> {
         let keys =
             self.uploads.uses.keys().filter(|key| tenant.is_none() || key.0.as_deref() == tenant);
-        keys.map(|key| Slot { node: self.clone(), key: key.clone() }.entry()).collect()
+        keys.map(|key| Slot { node: self.clone(), graph: self.graph(), key: key.clone() }.entry())
+            .collect()
     }
 
     /// The logs of the modules with this name or id.
@@ -169,7 +170,7 @@ impl Node {
                 || member.stage.id == name && (tenant.is_none() || member.tenant_name() == tenant)
         };
         let logs: Vec<_> = self
-            .graph
+            .graph()
             .members
             .iter()
             .filter(is_named)
@@ -187,6 +188,7 @@ impl Node {
 #[derive(Clone)]
 pub struct Slot {
     node: Arc<Node>,
+    graph: Arc<Graph>,
     key: Key,
 }
 
@@ -197,7 +199,7 @@ impl Slot {
 
     fn members(&self) -> impl Iterator<Item = (&Member, &ModuleJob, &Upload)> {
         self.uses().members.iter().filter_map(|&index| {
-            let member = &self.node.graph.members[index];
+            let member = &self.graph.members[index];
             Some((member, member.module.as_ref()?, member.module.as_ref()?.upload.as_ref()?))
         })
     }
@@ -222,11 +224,11 @@ impl Slot {
 
     /// The bytes that one version may take.
     fn max_size(&self) -> u64 {
-        self.room().min(self.node.config.admin.max_upload_size)
+        self.room().min(self.graph.config.admin.max_upload_size)
     }
 
     fn history(&self) -> History {
-        History::load(&self.node.graph.store, &self.key)
+        History::load(&self.node.store, &self.key)
     }
 
     async fn turn(&self) -> tokio::sync::MutexGuard<'_, ()> {
@@ -259,7 +261,7 @@ impl Slot {
     }
 
     async fn load(&self, digest: &str, bill: &Bill<'_>) -> Result<Arc<Module>, Refusal> {
-        let (store, wanted) = (self.node.graph.store.clone(), digest.to_owned());
+        let (store, wanted) = (self.node.store.clone(), digest.to_owned());
         let read = move || {
             store.read_module(&wanted).ok().filter(|bytes| Module::digest_of(bytes) == wanted)
         };
@@ -317,7 +319,7 @@ impl Slot {
         // The configuration may have changed since that version ran.
         self.try_out(&module, &PushOrder { force: true, ..PushOrder::default() }, &mut pushed)
             .await?;
-        history.save(&self.node.graph.store, &self.key).await;
+        history.save(&self.node.store, &self.key).await;
         self.install(&module).await;
         tracing::info!(
             "{who} rolled {} back to {}",

@@ -15,7 +15,7 @@ impl Node {
     pub fn load_uploads(self: &Arc<Self>) -> impl Future<Output = ()> + use<> {
         let (mut by_digest, mut initials) = (HashMap::<String, Vec<Slot>>::new(), HashMap::new());
         for key in self.uploads.uses.keys() {
-            let slot = Slot { node: self.clone(), key: key.clone() };
+            let slot = Slot { node: self.clone(), graph: self.graph(), key: key.clone() };
             match slot.history().current {
                 Some(digest) => {
                     slot.suspend("its current version is being loaded");
@@ -24,7 +24,7 @@ impl Node {
                 None => slot.keep_initial(&mut initials),
             }
         }
-        history::prune(&self.graph.store, self.uploads.initials());
+        history::prune(&self.store, self.uploads.initials());
         let loads = join_all(by_digest.into_iter().map(|all| tokio::spawn(load_for_all(all))));
         async { drop(loads.await) }
     }
@@ -70,7 +70,7 @@ impl Slot {
             .find_map(|(_, job, upload)| upload.initial.as_ref().zip(job.plugin.module()));
         let Some((path, module)) = initial else { return };
         let size = sizes.entry(module.digest.clone()).or_insert_with(|| {
-            copy(&self.node.graph.store, path, &module.digest)
+            copy(&self.node.store, path, &module.digest)
                 .inspect_err(|error| {
                     tracing::warn!("there will be no rolling back to {}: {error}", path.display())
                 })
