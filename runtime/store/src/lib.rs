@@ -7,6 +7,7 @@
 //!
 //! docs/data-folder.md has the formats.
 
+mod age;
 mod committer;
 mod folder;
 mod journal;
@@ -25,7 +26,7 @@ mod store;
 pub use folder::{create_folder, sync_folder, write_whole};
 pub use queue::{Mark, Overflow, Policy, Queue, QueueStatus, Storage, Turn};
 pub use reader::{Chunk, Reader};
-pub use stage::{Counts, Stage};
+pub use stage::{Backlog, Counts, Stage};
 pub use step::Step;
 pub use store::{Store, Values};
 

@@ -126,6 +126,7 @@ pub(crate) struct QueueState {
     pub resident: u64,
     /// Where each segment starts.
     pub segments: VecDeque<Mark>,
+    pub spills: crate::age::Spills,
     /// The full queue that this one's reader is waiting for.
     pub blocked_on: Option<u32>,
     pub dropped: u64,
@@ -136,7 +137,9 @@ pub(crate) struct QueueState {
     pub damage_end: Mark,
     /// Held by whoever [takes a turn](crate::Queue::turn).
     pub turn: Arc<tokio::sync::Mutex<()>>,
+    /// Rung when `visible` moves, and when `taken` does.
     pub revealed: Arc<Notify>,
+    pub read: Arc<Notify>,
 }
 
 impl QueueState {
@@ -181,6 +184,7 @@ impl QueueState {
 
     /// Lets go of what is acknowledged or spilled, and returns its charge.
     fn release(&mut self) -> u64 {
+        self.spills.note(self.head, self.spilled, self.items.front());
         let floor = self.head.max(self.spilled);
         (self.durable, self.visible, self.tail) =
             (self.durable.max(floor), self.visible.max(floor), self.tail.max(floor));

@@ -71,6 +71,8 @@ pub struct Tools<'a> {
     pub lines: Lines,
     pub buffer: Vec<u8>,
     pub once: bool,
+    /// How many bytes the turns have read, since that was last reported.
+    pub bytes_read: u64,
 }
 
 /// A chain's key is its name. A part's is that, a zero, and its id.
@@ -191,6 +193,11 @@ impl Chain {
             || self.parts.iter().any(|part| part.has_unread() || part.position.unterminated)
     }
 
+    /// How many bytes its files were last seen to have left.
+    pub fn left(&self) -> u64 {
+        self.parts.iter().map(Part::left).sum()
+    }
+
     /// Moves the newest part, a rotated file, ahead of the unread ones that were written after it.
     pub fn sort_in(&mut self, name: &Path) {
         for index in (1..self.parts.len()).rev() {
@@ -255,6 +262,7 @@ impl Chain {
             } else if part.is_gzip() && part.content.is_none() && !content::may_open_gzip() {
                 return Ok(Next::At(Instant::now() + Duration::from_millis(20)));
             }
+            let offset = part.offset();
             match part.read(
                 !is_unread,
                 &mut tools.buffer,
@@ -267,6 +275,7 @@ impl Chain {
                     denied = Some(error)
                 }
                 read => {
+                    tools.bytes_read += part.offset() - offset;
                     let is_closable = part.path().is_some() && !part.is_gzip();
                     part.content.take_if(|_| is_closable && content::budget_used() > 1.0);
                     self.note_fed();

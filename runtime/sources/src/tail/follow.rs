@@ -1,11 +1,12 @@
 //! The thread that gives each file its turn.
 
 use super::Tail;
-use super::chain::{self, Chains, Changes, Next, Tools};
+use super::chain::{self, Chain, Chains, Changes, Next, Tools};
 use super::content;
 use super::lines::Lines;
 use super::part::{Part, READ_SIZE};
 use super::scan::Scan;
+use super::schedule::{Schedule, Start};
 use super::takeover::PosFile;
 use super::watch::{Hint, Watcher};
 use crate::{Context, Intake};
@@ -18,7 +19,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
-use weir_store::Values;
+use weir_store::{Backlog, Values};
 
 /// The key that is saved at a source's first start. No name is empty.
 const STARTED: Bytes = Bytes::new();
@@ -36,10 +37,10 @@ struct Follower<'a> {
     /// The names that want a turn now, and those that want one at some time.
     ready: BTreeSet<PathBuf>,
     timers: BTreeMap<PathBuf, Instant>,
+    /// No timer is earlier, so they need no look until then.
+    earliest: Option<Instant>,
     latest_turn: PathBuf,
-    /// When the next scan is due, and how early a hint may bring it.
-    scan_due: Instant,
-    scan_allowed: Instant,
+    schedule: Schedule,
     is_unsettled: bool,
     problem: Option<String>,
 }
@@ -60,9 +61,15 @@ pub fn start(
         (mpsc::channel(1), std::sync::mpsc::channel::<()>());
     let runtime = Handle::current();
     std::thread::Builder::new().name("tail".into()).spawn(move || {
-        let (owners, ready, timers, latest_turn, problem) = Default::default();
-        let tools = Tools { tail: &tail, lines: Lines::new(&tail), buffer: Vec::new(), once };
-        let (watcher, now) = (Watcher::new(tail.watches && !once), Instant::now());
+        let (owners, ready, timers, earliest, latest_turn, problem) = Default::default();
+        let tools = Tools {
+            tail: &tail,
+            lines: Lines::new(&tail),
+            buffer: Vec::new(),
+            once,
+            bytes_read: 0,
+        };
+        let watcher = Watcher::new(tail.watches && !once);
         let mut follower = Follower {
             context,
             tools,
@@ -74,8 +81,8 @@ pub fn start(
             timers,
             latest_turn,
             problem,
-            scan_due: now,
-            scan_allowed: now,
+            earliest,
+            schedule: Schedule::new(tail.poll_interval),
             is_unsettled: false,
         };
         follower.begin(is_first, pos_file);
@@ -118,6 +125,7 @@ impl Follower<'_> {
             }
             chain.save(name, &mut self.changes);
         }
+        self.report();
     }
 
     fn run(&mut self, sender: &mpsc::Sender<Intake>) {
@@ -137,7 +145,7 @@ impl Follower<'_> {
                 } else if has_read && !self.tools.once {
                     std::thread::sleep(GATHERING);
                 }
-                let due = self.timers.values().copied().fold(self.scan_due, Instant::min);
+                let due = self.earliest.into_iter().fold(self.schedule.due, Instant::min);
                 wait =
                     due.saturating_duration_since(Instant::now()).min(Duration::from_millis(250));
             }
@@ -147,18 +155,25 @@ impl Follower<'_> {
 
     /// Waits for hints, and does what they and the clock ask for.
     fn heed(&mut self, wait: Duration) {
-        let was_ready = self.ready.len();
-        self.watcher.wait(wait, |hint| match hint {
-            Hint::Written(path) => self.ready.extend(self.owners.get(path).cloned()),
-            Hint::Rearranged => self.scan_due = self.scan_due.min(self.scan_allowed),
+        let (was_ready, mut is_hinted) = (self.ready.len(), false);
+        self.watcher.wait(wait, |hint| {
+            is_hinted = true;
+            match hint {
+                Hint::Written(path) => self.ready.extend(self.owners.get(path).cloned()),
+                Hint::Rearranged => self.schedule.hurry(),
+            }
         });
         // Writes to other files in the same folders must not keep this thread spinning.
-        if !wait.is_zero() && self.ready.len() == was_ready {
+        if is_hinted && !wait.is_zero() && self.ready.len() == was_ready {
             std::thread::sleep(GATHERING);
         }
         let now = Instant::now();
-        self.ready.extend(self.timers.extract_if(.., |_, due| *due <= now).map(|(name, _)| name));
-        if self.scan_due <= now {
+        if self.earliest.is_some_and(|earliest| earliest <= now) {
+            let expired = self.timers.extract_if(.., |_, due| *due <= now);
+            self.ready.extend(expired.map(|(name, _)| name));
+            self.earliest = self.timers.values().copied().min();
+        }
+        if self.schedule.due <= now {
             self.scan();
         }
     }
@@ -174,15 +189,22 @@ impl Follower<'_> {
             let Some(chain) = self.chains.get_mut(&name) else { continue };
             match chain.turn(&name, &mut self.tools) {
                 Ok(Next::Now) => _ = self.ready.insert(name.clone()),
-                Ok(Next::At(due)) => _ = self.timers.insert(name.clone(), due),
+                Ok(Next::At(due)) => {
+                    self.timers.insert(name.clone(), due);
+                    self.earliest = self.earliest.into_iter().chain([due]).min();
+                }
                 Ok(Next::Later) => {}
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                    (self.is_unsettled, self.scan_due) =
-                        (true, self.scan_due.min(self.scan_allowed));
+                    self.is_unsettled = true;
+                    self.schedule.hurry();
                 }
                 Err(error) => self.problem = Some(content::unreadable(&name, &error)),
             }
             chain.save(&name, &mut self.changes);
+            if let Some(backlog) = &mut *self.context.stage.backlog.lock() {
+                backlog.bytes_read += std::mem::take(&mut self.tools.bytes_read);
+                note_left(backlog, &name, chain);
+            }
             self.latest_turn = name;
             if self.tools.lines.size() >= READ_SIZE / 2 {
                 break;
@@ -209,7 +231,7 @@ impl Follower<'_> {
     }
 
     fn scan(&mut self) {
-        let (start, stage, tail) = (Instant::now(), &self.context.stage, self.tools.tail);
+        let (start, stage, tail) = (Start::now(), &self.context.stage, self.tools.tail);
         let scan = Scan::run(
             tail,
             &stage.id,
@@ -235,14 +257,22 @@ impl Follower<'_> {
         if is_rearranged {
             self.watch();
         }
-        // However many files there are, scans take a small share of the time.
-        let (now, took) = (Instant::now(), start.elapsed());
-        self.scan_allowed = now + GATHERING.max(4 * took);
-        self.scan_due = if self.is_unsettled {
-            self.scan_allowed
-        } else {
-            now + tail.poll_interval.max(40 * took)
-        };
+        self.report();
+        let is_idle = self.watcher.is_complete && self.ready.is_empty() && !is_rearranged;
+        self.schedule.scanned(start, is_idle);
+        if self.is_unsettled {
+            self.schedule.hurry();
+        }
+    }
+
+    /// Tells the stage what each file has left.
+    fn report(&self) {
+        let mut backlog = self.context.stage.backlog.lock();
+        let backlog = backlog.get_or_insert_default();
+        self.chains.iter().for_each(|(name, chain)| note_left(backlog, name, chain));
+        if backlog.files.len() > self.chains.len() {
+            backlog.files.retain(|name, _| self.chains.contains_key(Path::new(name)));
+        }
     }
 
     fn watch(&mut self) {
@@ -265,5 +295,12 @@ impl Follower<'_> {
         let folders: HashSet<&Path> =
             self.owners.keys().filter_map(|path| path.parent()).chain(bases).collect();
         self.watcher.watch(folders);
+    }
+}
+
+fn note_left(backlog: &mut Backlog, name: &Path, chain: &Chain) {
+    match backlog.files.get_mut(name.as_os_str()) {
+        Some(left) => *left = chain.left(),
+        None => _ = backlog.files.insert(name.into(), chain.left()),
     }
 }

@@ -11,6 +11,7 @@ mod kubernetes;
 mod lines;
 mod part;
 mod scan;
+mod schedule;
 mod siblings;
 mod takeover;
 mod walk;
@@ -197,15 +198,21 @@ impl Tail {
     fn target(&self, name: &Path, source: &str) -> Target {
         let path = name.to_string_lossy();
         let dotted: Vec<&str> = path.split(['/', '.']).filter(|part| !part.is_empty()).collect();
-        let tag = self.tag.split_inclusive('}').map(|piece| {
-            // A star in a field's name is just that.
-            let (plain, field) = piece.split_at(piece.rfind("%{").unwrap_or(piece.len()));
-            plain.replace('*', &dotted.join(".").replace('%', "%%")) + field
-        });
+        let tag = starred(&self.tag, &dotted.join("."));
         let mut fields = self.container.and_then(|_| kubernetes::fields(&path)).unwrap_or_default();
         fields.extend(self.path_key.clone().map(|key| (key, path.to_string())));
-        Target { stream: Stream::new(&tag.collect::<String>(), source, path.to_string()), fields }
+        Target { stream: Stream::new(&tag, source, path.to_string()), fields }
     }
+}
+
+/// A tag's template with this text for each star that is not in a field's name.
+pub(crate) fn starred(tag: &str, text: &str) -> String {
+    let text = text.replace('%', "%%");
+    let replace = |piece: &str| {
+        let (plain, field) = piece.split_at(piece.rfind("%{").unwrap_or(piece.len()));
+        plain.replace('*', &text) + field
+    };
+    tag.split_inclusive('}').map(replace).collect()
 }
 
 fn fits(patterns: &[Pattern], path: &Path) -> bool {

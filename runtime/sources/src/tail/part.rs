@@ -156,6 +156,15 @@ impl Part {
         if self.has_unread() { self.stamp.size.saturating_sub(self.position.offset) } else { 0 }
     }
 
+    /// The same, with a gzip file's whole size for as long as it has more.
+    pub fn left(&self) -> u64 {
+        if self.has_unread() && self.is_gzip() { self.stamp.size } else { self.lag() }
+    }
+
+    pub fn offset(&self) -> u64 {
+        self.position.offset
+    }
+
     pub fn is_begun(&self) -> bool {
         self.position.offset > 0
     }

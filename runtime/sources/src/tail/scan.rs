@@ -94,12 +94,15 @@ impl<'a> Scan<'a> {
         for (name, chain) in chains {
             let has_newcomers =
                 !self.newcomers.is_empty() && self.newcomers.contains_key(family(name));
+            let current = self.matched.get(name);
             for part in &mut chain.parts {
                 let identity = part.position.identity;
-                let seen = part
-                    .path()
-                    .and_then(|path| self.matched.get(path).copied().or_else(|| Seen::at(path)));
+                let seen = part.path().and_then(|path| {
+                    let matched = if path == name { current } else { self.matched.get(path) };
+                    matched.copied().or_else(|| Seen::at(path))
+                });
                 match seen.filter(|seen| Some(seen.identity) == identity) {
+                    Some(seen) if seen.stamp == part.stamp && !part.position.is_copy => {}
                     Some(_) if part.content.is_some() => part.refresh(),
                     Some(seen) => part.see(seen.stamp),
                     None if part.path().is_some()
@@ -113,7 +116,7 @@ impl<'a> Scan<'a> {
                 chain.memory.rotating |= part.position.place == Place::Missing;
             }
             chain.memory.rotating |=
-                self.matched.get(name).is_some_and(|seen| !self.known.contains(&seen.identity));
+                current.is_some_and(|seen| !self.known.contains(&seen.identity));
             if has_newcomers || chain.memory.rotating {
                 chain.parts.iter_mut().for_each(|part| self.verify(name, part));
                 chain.memory.rotating |= missing(&chain.parts).next().is_some();

@@ -13,6 +13,8 @@ use std::time::Duration;
 pub struct Watcher {
     inotify: Option<OwnedFd>,
     folders: HashMap<i32, PathBuf>,
+    /// Whether all of the folders that are wanted are watched.
+    pub is_complete: bool,
 }
 
 pub enum Hint<'a> {
@@ -26,7 +28,7 @@ impl Watcher {
         let inotify = is_wanted
             .then(|| inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok())
             .flatten();
-        Watcher { inotify, folders: HashMap::new() }
+        Watcher { inotify, folders: HashMap::new(), is_complete: false }
     }
 
     /// Watches these folders, as far as the system allows, and no others.
@@ -44,18 +46,21 @@ impl Watcher {
             | WatchFlags::MOVE
             | WatchFlags::DELETE
             | WatchFlags::ONLYDIR;
+        self.is_complete = true;
         for folder in folders {
-            self.folders.extend(
-                inotify::add_watch(inotify, folder, flags).map(|watch| (watch, folder.into())),
-            );
+            match inotify::add_watch(inotify, folder, flags) {
+                Ok(watch) => _ = self.folders.insert(watch, folder.into()),
+                Err(_) => self.is_complete = false,
+            }
         }
     }
 
     /// Waits until there are hints or the time is over, and reports them.
     pub fn wait(&mut self, time: Duration, mut report: impl FnMut(Hint)) {
         let Some(inotify) = &self.inotify else { return std::thread::sleep(time) };
-        if !time.is_zero() {
-            let _ = poll(&mut [PollFd::new(inotify, PollFlags::IN)], time.try_into().ok().as_ref());
+        let mut wanted = [PollFd::new(inotify, PollFlags::IN)];
+        if !time.is_zero() && poll(&mut wanted, time.try_into().ok().as_ref()) == Ok(0) {
+            return;
         }
         let mut buffer = [MaybeUninit::uninit(); 16 << 10];
         let mut events = inotify::Reader::new(inotify, &mut buffer);
@@ -69,7 +74,7 @@ impl Watcher {
                 _ => report(Hint::Rearranged),
             }
             if event.events().contains(ReadFlags::IGNORED) {
-                self.folders.remove(&event.wd());
+                self.is_complete &= self.folders.remove(&event.wd()).is_none();
             } else if events.is_buffer_empty() {
                 return;
             }
