@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 pub use weir_sandbox::Line as LogLine;
 pub use weir_store::Counts;
 
@@ -58,6 +58,9 @@ pub struct Status {
     pub admin_address: Option<String>,
     /// Those that are not one stage's.
     pub problems: Vec<String>,
+    /// Whether the data folder takes no writes.
+    #[serde(default)]
+    pub paused: bool,
     pub stages: Vec<StageStatus>,
     pub tenants: Vec<TenantStatus>,
 }
@@ -73,13 +76,42 @@ pub struct StageStatus {
     /// The events in its queue, and their bytes.
     pub held: u64,
     pub held_bytes: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queue: Option<QueueUse>,
     /// The dead letters that it has now, from any run.
     pub dead_letters_kept: u64,
+    #[serde(default)]
+    pub dead_letters_bytes: u64,
     pub problem: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub address: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub module: Option<ModuleStatus>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub files: Option<FilesStatus>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct QueueUse {
+    pub max_bytes: u64,
+    /// How long its oldest event has waited.
+    pub age_seconds: f64,
+}
+
+/// How far a tail has got.
+#[derive(Serialize, Deserialize)]
+pub struct FilesStatus {
+    pub count: u64,
+    /// Since the start.
+    pub bytes_read: u64,
+    /// In all of its files. A gzip file counts with its packed size until it is through.
+    pub bytes_left: u64,
+    /// The bytes left by path, for the [`FilesStatus::MOST_LISTED`] files that have the most.
+    pub lag: BTreeMap<String, u64>,
+}
+
+impl FilesStatus {
+    pub const MOST_LISTED: usize = 100;
 }
 
 #[derive(Serialize, Deserialize)]
@@ -88,7 +120,16 @@ pub struct ModuleStatus {
     pub cpu_seconds: f64,
     pub memory_bytes: u64,
     pub state_bytes: u64,
+    /// Its calls that have trapped, timed out or given a bad reply.
+    #[serde(default)]
+    pub failures: u64,
+    /// Whether its events wait for it to work again.
+    #[serde(default)]
+    pub suspended: bool,
     pub metrics: BTreeMap<String, Option<f64>>,
+    /// Which of `metrics` are gauges.
+    #[serde(default)]
+    pub gauges: BTreeSet<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -100,6 +141,9 @@ pub struct TenantStatus {
     pub memory_bytes: u64,
     pub disk: u64,
     pub disk_bytes: u64,
+    /// Those of its modules together.
+    #[serde(default)]
+    pub failures: u64,
 }
 
 /// Whose modules or dead letters a call is about. A tenant's token needs none.

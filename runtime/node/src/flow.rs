@@ -4,6 +4,7 @@ use crate::graph::{Graph, Job, Member, Point, Route};
 use crate::plan::Delivery;
 use crate::plugins::ModuleJob;
 use crate::sequencer::Work;
+use crate::tap::{Side, Taps};
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use weir_event::{Batch, Builder, Destination, Label, Limits, Origin, Tag, Template};
@@ -30,7 +31,8 @@ impl Graph {
                 Point::Member(index) => match self.members[index].filter() {
                     Some(job) => {
                         let member = &self.members[index];
-                        agenda.push_back((member.next, filter(member, job, batches, work).await));
+                        let passed = filter(&self.taps, member, job, batches, work).await;
+                        agenda.push_back((member.next, passed));
                     }
                     None => self.output(&[index], batches, work, &mut agenda),
                 },
@@ -47,7 +49,7 @@ impl Graph {
         work: &mut Work,
     ) -> bool {
         let run = job.plugin.tick(last, &own_label(member), work.id).await;
-        let emitted = settle(member, job, 0, run, work);
+        let emitted = settle(&self.taps, member, job, 0, run, work);
         let has_emitted = !emitted.is_empty();
         self.flow(member.next, emitted, work).await;
         has_emitted
@@ -78,7 +80,8 @@ impl Graph {
             batch.label.trail.order = order;
             if own == Some(next) { &mut fitting } else { &mut all }.push(batch);
         }
-        all.append(&mut filter(&self.members[self.top[next]], job(next), fitting, work).await);
+        let member = &self.members[self.top[next]];
+        all.append(&mut filter(&self.taps, member, job(next), fitting, work).await);
         all.sort_by_key(|batch| batch.label.trail.order);
         all.iter_mut().for_each(|batch| batch.label.trail.order = 0);
         agenda.push_back((Point::Top(next + 1), all));
@@ -112,6 +115,7 @@ impl Graph {
                 Some(queue) => work.append(batches, &[queue]),
                 None => {
                     block.stage.counts.lock().events_out += count;
+                    self.taps.offer(block, Side::Out, &batches);
                     agenda.push_back((block.next, batches));
                 }
             }
@@ -138,6 +142,7 @@ impl Graph {
         let (count, mut queues) = (Batch::count(&batches), Vec::new());
         for member in outputs.iter().map(|&index| &self.members[index]) {
             member.stage.counts.lock().events_in += count;
+            self.taps.offer(member, Side::In, &batches);
             queues.extend(&member.queue);
             match &member.job {
                 Job::Output(Delivery::Discard) => member.stage.counts.lock().dropped += count,
@@ -170,6 +175,7 @@ pub fn failures(refused: &[Refusal], on_purpose: Kind) -> Vec<Failure> {
 }
 
 async fn filter(
+    taps: &Taps,
     member: &Member,
     job: &ModuleJob,
     batches: Vec<Batch>,
@@ -177,15 +183,17 @@ async fn filter(
 ) -> Vec<Batch> {
     let count = Batch::count(&batches);
     member.stage.counts.lock().events_in += count;
+    taps.offer(member, Side::In, &batches);
     if let Some(upload) = &job.upload {
         upload.remember(&batches);
     }
     let run = job.plugin.filter(batches, work.id).await;
-    settle(member, job, count, run, work)
+    settle(taps, member, job, count, run, work)
 }
 
 /// Puts a filter's run on that many events into the step, and returns what it passed.
 fn settle(
+    taps: &Taps,
     member: &Member,
     job: &ModuleJob,
     count: u64,
@@ -194,24 +202,16 @@ fn settle(
 ) -> Vec<Batch> {
     work.note_state(&job.space, &mut run);
     let (mut passed, refused) = (run.outcome.passed, run.outcome.refused);
-    {
-        let (mut counts, out) = (member.stage.counts.lock(), Batch::count(&passed));
-        counts.events_out += out;
-        counts.dropped += count.saturating_sub(out + refused.len() as u64);
-    }
+    member.stage.count_filtered(count, Batch::count(&passed), refused.len() as u64);
     work.fail(&member.stage, &failures(&refused, Kind::Rejected));
+    taps.offer(member, Side::Out, &passed);
     passed.iter_mut().for_each(|batch| batch.label.trail.seen.extend(member.mark()));
     passed
 }
 
-/// Makes dead letters of events that the member has already counted as passed on.
+/// Makes dead letters of events that the member has already passed on.
 fn turn_back(member: &Member, failure: Failure, work: &mut Work) {
-    {
-        let mut counts = member.stage.counts.lock();
-        let (count, counted) = (failure.events.len() as u64, counts.events_out);
-        counts.events_out = counted.saturating_sub(count);
-        counts.events_in += count.saturating_sub(counted);
-    }
+    member.stage.take_back(failure.events.len() as u64);
     work.fail(&member.stage, &[failure]);
 }
 

@@ -38,8 +38,8 @@ async fn take_in(node: &Node, member: &Member, intake: Intake, work: &mut Work) 
 }
 
 pub async fn pass_on(node: &Node, member: &Member, batches: Vec<Batch>, work: &mut Work) {
-    member.stage.counts.lock().events_out += Batch::count(&batches);
-    node.graph().flow(member.next, batches, work).await;
+    node.graph().taps.offer(member, crate::tap::Side::Out, &batches);
+    member.stage.pass_on(Batch::count(&batches), node.graph().flow(member.next, batches, work)).await;
 }
 
 /// Takes what waits in the queue of a listening source or of a block.
@@ -119,13 +119,11 @@ async fn replay_events(
         (Job::Block { .. }, Kind::Escaped) => Point::Outputs(index),
         _ => member.next,
     };
-    if !matches!(point, Point::Member(own) if own == index) {
-        let (mut counts, count) = (member.stage.counts.lock(), Batch::count(&events));
-        counts.events_in += count;
-        counts.events_out += count;
-    }
+    let counts_itself = matches!(point, Point::Member(own) if own == index);
+    let count = if counts_itself { 0 } else { Batch::count(&events) };
+    member.stage.counts.lock().events_in += count;
     if kind == Kind::Looped {
         events.iter_mut().for_each(|batch| batch.label.trail.reroutes = 0);
     }
-    node.graph().flow(point, events, work).await;
+    member.stage.pass_on(count, node.graph().flow(point, events, work)).await;
 }

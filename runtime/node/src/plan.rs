@@ -65,7 +65,7 @@ fn listeners(config: &Config) -> Vec<(&Node, SocketAddr, bool)> {
         let transport = options.member("transport").and_then(|node| String::from_node(node).ok());
         (options.member("listen"), transport.as_deref() == Some("udp"))
     });
-    let all = of_sources.chain([(config.admin.listen.as_ref(), false)]);
+    let all = of_sources.chain([&config.admin.listen, &config.metrics.listen].map(|it| (it.as_ref(), false)));
     all.filter_map(|(node, is_udp)| Some((node?, weir_net::address(node?).ok()?, is_udp))).collect()
 }
 
@@ -95,6 +95,7 @@ impl Plan {
         };
         let mut errors = Errors::default();
         let remote = errors.keep(admin::Remote::read(&config.admin)).flatten();
+        errors.keep(crate::metrics::address(config));
         find_shared_ports(config, &mut errors);
         let (sources, modules, outputs, tenants) = Default::default();
         let mut plan = Plan {

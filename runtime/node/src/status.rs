@@ -1,14 +1,23 @@
 //! A node at one moment.
 
-use crate::api::{ModuleStatus, Role, StageStatus, Status, TenantStatus};
+use crate::api::{FilesStatus, ModuleStatus, QueueUse, Role, StageStatus, Status, TenantStatus};
 use crate::graph::{Job, Member};
 use crate::node::Node;
 use crate::queues;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
+use weir_event::text::printable;
+use weir_store::Backlog;
 
 /// A filter that has been at the same events for this long is reported.
 const SLOW: Duration = Duration::from_secs(1);
+
+/// Whether a node that has started still takes events. No stage's trouble changes that.
+pub fn is_ready(node: &Node) -> bool {
+    !node.stopping.is_cancelled()
+}
 
 /// The status of one tenant's part, or of the whole node.
 pub fn of(node: &Node, tenant: Option<&str>) -> Status {
@@ -16,7 +25,9 @@ pub fn of(node: &Node, tenant: Option<&str>) -> Status {
     let members =
         graph.members.iter().filter(|member| tenant.is_none() || member.tenant_name() == tenant);
     let is_idle_router = |member: &&Member| {
-        matches!(member.job, Job::Router) && member.stage.letters.status().events == 0
+        matches!(member.job, Job::Router)
+            && member.stage.letters.status().events == 0
+            && member.stage.counts.lock().events_in == 0
     };
     let members: Vec<&Member> = members.filter(|member| !is_idle_router(member)).collect();
     let stages: Vec<StageStatus> = members.iter().map(|member| stage(member)).collect();
@@ -51,14 +62,20 @@ pub fn of(node: &Node, tenant: Option<&str>) -> Status {
                 disk: tenant.limits.disk,
                 disk_bytes: members.iter().map(disk).sum::<u64>()
                     + node.uploads.size_of(&tenant.limits.name),
+                failures: members
+                    .iter()
+                    .filter_map(|member| member.module.as_ref())
+                    .map(|job| job.plugin.environment.failures.load(Relaxed))
+                    .sum(),
             })
         });
     Status {
-        ready: !node.stopping.is_cancelled(),
+        ready: is_ready(node),
         version: env!("CARGO_PKG_VERSION").into(),
         started: node.started,
         admin_address: None,
         problems,
+        paused: node.store.trouble().is_some(),
         stages,
         tenants: tenants.collect(),
     }
@@ -70,7 +87,8 @@ fn stage(member: &Member) -> StageStatus {
         member.stage.letters.status(),
     );
     let mut counts = member.stage.counts.lock().clone();
-    counts.dropped += queue.dropped;
+    // An event that its output may yet deliver is not dropped for good.
+    counts.dropped += queue.dropped - queue.dropped_in_flight;
     let rare =
         [("lost_to_damage", queue.lost + letters.lost), ("dead_letters_dropped", letters.dropped)];
     counts.other.extend(
@@ -88,7 +106,10 @@ fn stage(member: &Member) -> StageStatus {
             cpu_seconds: Duration::from_nanos(environment.cpu_nanos.load(Relaxed)).as_secs_f64(),
             memory_bytes: environment.memory.used(),
             state_bytes: environment.state.lock().size(),
+            failures: environment.failures.load(Relaxed),
+            suspended: job.plugin.suspension().is_some(),
             metrics: metrics.collect(),
+            gauges: environment.metrics.gauges(),
         }
     });
     let full = || match &member.queue {
@@ -120,9 +141,14 @@ fn stage(member: &Member) -> StageStatus {
         kind: member.kind.clone(),
         tenant: member.tenant_name().map(str::to_owned),
         counts,
-        held: queue.events,
+        held: queue.events + queue.dropped_in_flight,
         held_bytes: queue.bytes,
+        queue: member.queue.as_ref().map(|queue| QueueUse {
+            max_bytes: queue.max_size(),
+            age_seconds: queue.age().as_secs_f64(),
+        }),
         dead_letters_kept: letters.events,
+        dead_letters_bytes: letters.bytes,
         problem: member.problem().or_else(failing).or_else(paying).or_else(full),
         address: if let Job::Source { address, .. } = &member.job {
             address.get().map(ToString::to_string)
@@ -130,5 +156,26 @@ fn stage(member: &Member) -> StageStatus {
             None
         },
         module,
+        files: member.stage.backlog.lock().as_ref().map(files),
+    }
+}
+
+fn files(backlog: &Backlog) -> FilesStatus {
+    let mut worst: Vec<_> =
+        backlog.files.iter().map(|(path, &left)| (Reverse(left), path)).collect();
+    if worst.len() > FilesStatus::MOST_LISTED {
+        worst.select_nth_unstable(FilesStatus::MOST_LISTED);
+        worst.truncate(FilesStatus::MOST_LISTED);
+    }
+    // Names that are not UTF-8 may be shown alike.
+    let mut lag = BTreeMap::new();
+    for (Reverse(left), path) in worst {
+        *lag.entry(printable(&path.to_string_lossy()).into_owned()).or_default() += left;
+    }
+    FilesStatus {
+        count: backlog.files.len() as u64,
+        bytes_read: backlog.bytes_read,
+        bytes_left: backlog.files.values().sum(),
+        lag,
     }
 }

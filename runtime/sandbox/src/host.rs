@@ -45,6 +45,8 @@ pub struct Environment {
     pub metrics: Metrics,
     /// The nanoseconds of processor time that its calls have used.
     pub cpu_nanos: Arc<AtomicU64>,
+    /// How many of its calls have trapped, timed out or given a bad reply.
+    pub failures: AtomicU64,
     pub(crate) servers: Arc<Servers>,
     /// A trial has no network. This notes that it has asked for something that it is granted.
     pub(crate) trial: Option<Arc<AtomicBool>>,
@@ -72,6 +74,7 @@ impl Environment {
             log: ModuleLog::new(id.into(), false).into(),
             metrics: Metrics::default(),
             cpu_nanos: Arc::default(),
+            failures: AtomicU64::default(),
             trial: None,
         })
     }
@@ -91,6 +94,7 @@ impl Environment {
             log: ModuleLog::new("trial".into(), false).into(),
             metrics: Metrics::default(),
             cpu_nanos: Arc::default(),
+            failures: AtomicU64::default(),
             servers: self.servers.clone(),
             trial: Some(Arc::default()),
         }

@@ -54,6 +54,11 @@ struct Runner {
 }
 
 impl Environment {
+    fn failed(&self, account: &str) {
+        self.failures.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        self.log.failure(account);
+    }
+
     /// The most that a module may return for one step.
     pub(crate) fn largest_output(&self) -> usize {
         let memory = self.settings.memory.min(self.memory.limit());
@@ -99,7 +104,7 @@ impl Runner {
             }
         };
         let reason = text::printable(&reason).into_owned();
-        host.environment.log.failure(&format!("{reason}\n{}", backtrace.unwrap_or_default()));
+        host.environment.failed(&format!("{reason}\n{}", backtrace.unwrap_or_default()));
         Err(reason)
     }
 }
@@ -341,6 +346,6 @@ impl Instance {
     fn checked<T>(&self, outcome: Result<T, String>) -> Result<T, String> {
         let outcome =
             outcome.map_err(|why| format!("its reply is not valid: {}", text::printable(&why)));
-        outcome.inspect_err(|reason| self.environment().log.failure(reason))
+        outcome.inspect_err(|reason| self.environment().failed(reason))
     }
 }

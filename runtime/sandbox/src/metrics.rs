@@ -1,12 +1,18 @@
 //! A module's own counters and gauges.
 
 use parking_lot::Mutex;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 const MOST_NAMES: usize = 100;
 
 #[derive(Default)]
-pub struct Metrics(Mutex<BTreeMap<String, f64>>);
+pub struct Metrics(Mutex<BTreeMap<String, Value>>);
+
+#[derive(Default)]
+struct Value {
+    number: f64,
+    is_gauge: bool,
+}
 
 /// What a call does to one metric.
 #[derive(Default)]
@@ -48,7 +54,10 @@ impl Metrics {
         let mut result = Ok(());
         for (name, Change { set, add }) in changes.0 {
             match entry(&mut self.0.lock(), name) {
-                Ok(value) => *value = set.unwrap_or(*value) + add,
+                Ok(value) => {
+                    value.number = set.unwrap_or(value.number) + add;
+                    value.is_gauge |= set.is_some();
+                }
                 Err(why) => result = Err(why),
             }
         }
@@ -56,6 +65,11 @@ impl Metrics {
     }
 
     pub fn values(&self) -> BTreeMap<String, f64> {
-        self.0.lock().clone()
+        self.0.lock().iter().map(|(name, value)| (name.clone(), value.number)).collect()
+    }
+
+    /// The names that have ever been set. The others have only been added to.
+    pub fn gauges(&self) -> BTreeSet<String> {
+        self.0.lock().iter().filter(|(_, it)| it.is_gauge).map(|(name, _)| name.clone()).collect()
     }
 }

@@ -51,8 +51,16 @@ fn show(status: &api::Status) -> Result<()> {
             .map(|(name, value)| format!("{name}={}", print::or_dash(*value)));
         let kept = (stage.dead_letters_kept != counts.dead_letters)
             .then(|| format!("dead_letters_kept={}", stage.dead_letters_kept));
-        let notes: Vec<String> =
-            stage.address.iter().cloned().chain(kept).chain(other).chain(metrics).collect();
+        let figures = [
+            ("added", counts.added),
+            ("failures", stage.module.as_ref().map_or(0, |module| module.failures)),
+            ("bytes_left", stage.files.as_ref().map_or(0, |files| files.bytes_left)),
+            ("age_seconds", stage.queue.as_ref().map_or(0, |queue| queue.age_seconds as u64)),
+        ];
+        let figures = figures.into_iter().filter(|(_, value)| *value > 0);
+        let figures = figures.map(|(name, value)| format!("{name}={value}"));
+        let notes = stage.address.iter().cloned().chain(figures).chain(kept).chain(other);
+        let notes: Vec<String> = notes.chain(metrics).collect();
         row![
             stage.id,
             stage.role.name(),
