@@ -1,24 +1,12 @@
 //! All that reaches the terminal goes through here, with other people's control characters escaped.
 
+use crate::log;
 use anyhow::Result;
 use serde::Serialize;
 use std::fmt::{self, Display};
 use std::io::{self, Write};
 use std::process::ExitCode;
-use tracing_subscriber::fmt::format::{self, Writer};
 use weir_event::text::printable;
-
-/// Sends weir's own log to standard error.
-pub fn start_log() {
-    let clock: fn(&mut Writer) -> fmt::Result = |out| write!(out, "{:.3}", jiff::Timestamp::now());
-    let fields = format::debug_fn(|out, _, value| out.write_str(&printable(&format!("{value:?}"))));
-    let log = tracing_subscriber::fmt()
-        .with_writer(io::stderr)
-        .with_target(false)
-        .with_timer(clock)
-        .fmt_fields(fields);
-    log.log_internal_errors(false).init();
-}
 
 /// Prints the error that ends the program.
 pub fn failure(error: anyhow::Error) -> ExitCode {
@@ -26,7 +14,12 @@ pub fn failure(error: anyhow::Error) -> ExitCode {
     if error.is::<Unread>() {
         return ExitCode::SUCCESS;
     }
-    format!("error: {error:#}").lines().for_each(|line| remark(line.replace('\t', "    ")));
+    log::flush();
+    if log::is_json() {
+        tracing::error!("{error:#}");
+    } else {
+        format!("error: {error:#}").lines().for_each(|line| remark(line.replace('\t', "    ")));
+    }
     ExitCode::FAILURE
 }
 
