@@ -27,7 +27,7 @@ fn json_input(records: impl IntoIterator<Item = Value>) -> String {
 }
 
 /// Each file's path, with `N` for its number, and its text.
-fn listing(files: &[File]) -> Vec<(String, &str)> {
+pub fn listing(files: &[File]) -> Vec<(String, &str)> {
     let is_number = |part: &str| part.len() == 19 && part.bytes().all(|byte| byte.is_ascii_digit());
     let general = |path: &str| {
         let parts = path.split('.').map(|part| if is_number(part) { "N" } else { part });
@@ -58,7 +58,7 @@ fn await_exactly(cluster: &Cluster, folder: &str, expected: &str) {
 
 /// Stops the node so that it finishes its files. On a busy machine one stop may be too short.
 #[track_caller]
-fn stop(node: Node, scratch: &Scratch, cluster: &Cluster, folder: &str) {
+pub fn stop(node: Node, scratch: &Scratch, cluster: &Cluster, folder: &str) {
     node.stop();
     until("a stop that finishes the files", || {
         cluster.finished_text(folder).or_else(|| {

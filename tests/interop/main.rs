@@ -3,6 +3,7 @@
 mod forward;
 mod hdfs;
 mod hdfs_cluster;
+mod hdfs_imported;
 mod install;
 mod kafka;
 mod opentsdb;
