@@ -4,11 +4,12 @@ import os
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from types import TracebackType
 
-PATIENCE = 300.0
+PATIENCE = 120.0
+Command = Sequence[str | Path]
 
 
 def free_port() -> int:
@@ -17,69 +18,67 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-class Process:
-    """Runs a command in a folder. LISTEN or PORT is its own address, and NEXT its receiver's."""
+class Process(ExitStack):
+    """Runs a command in a folder. The variable LISTEN or PORT tells it its own address."""
 
     def __init__(
         self,
-        command: Sequence[str | Path],
+        command: Command,
         folder: Path,
         stdout: str = "stdout",
-        next_port: int = 0,
+        env: Mapping[str, str] | None = None,
     ) -> None:
+        super().__init__()
         self.folder, self.port = folder, free_port()
-        env = os.environ | {
-            "PORT": str(self.port),
-            "LISTEN": f"127.0.0.1:{self.port}",
-            "NEXT_PORT": str(next_port),
-            "NEXT": f"127.0.0.1:{next_port}",
-            "NEXT_URL": f"http://127.0.0.1:{next_port}/app",
-            "HOSTNAME": socket.gethostname(),
-        }
-        self.started = time.perf_counter()
+        own = {"PORT": str(self.port), "LISTEN": f"127.0.0.1:{self.port}"}
+        env = {**os.environ, **own, "HOSTNAME": socket.gethostname(), **(env or {})}
         with (folder / stdout).open("wb") as out, (folder / "stderr").open("wb") as err:
+            self.started = time.time()
             self.child = subprocess.Popen(command, cwd=folder, env=env, stdout=out, stderr=err)
+        self.callback(self.child.wait)
+        self.callback(self.child.kill)
 
-    def __enter__(self) -> "Process":
-        return self
+    def failure(self, what: str) -> RuntimeError:
+        log = (self.folder / "stderr").read_text(errors="replace")
+        return RuntimeError(f"{what}\n{log[-2000:]}")
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        self.child.kill()
-        self.child.wait()
+    def has_ended(self) -> bool:
+        """Leaves the process unreaped, so that its use of the processor can still be read."""
+        return os.waitid(os.P_PID, self.child.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
 
-    def wait_for(self, what: str, is_done: Callable[[], bool]) -> None:
+    def wait_for(self, what: str, is_done: Callable[[], bool], pause: float = 0.002) -> None:
         deadline = time.monotonic() + PATIENCE
         while not is_done():
-            if self.child.poll() is not None or time.monotonic() > deadline:
-                log = (self.folder / "stderr").read_text(errors="replace")
-                raise RuntimeError(f"waited in vain for {what}:\n{log[-2000:]}")
-            time.sleep(0.002)
+            if (self.has_ended() or time.monotonic() > deadline) and not is_done():
+                raise self.failure(f"waited in vain for {what}")
+            time.sleep(pause)
 
-    def connect(self) -> socket.socket:
-        connection = socket.socket()
-        self.wait_for("a listener", lambda: connection.connect_ex(("127.0.0.1", self.port)) == 0)
+    def connect(self, port: int | None = None) -> socket.socket:
+        """A connection that lasts as long as the process: closing it early could reset it."""
+        connection, address = self.enter_context(socket.socket()), ("127.0.0.1", port or self.port)
+        self.wait_for("a listener", lambda: connection.connect_ex(address) == 0)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        connection.settimeout(PATIENCE)
         return connection
 
     def memory(self, field: str = "VmHWM") -> float:
         """Resident MiB, by default at the peak. rusage would count this script's memory too."""
         lines = Path(f"/proc/{self.child.pid}/status").read_text().splitlines()
-        return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
+        return next((int(line.split()[1]) for line in lines if line.startswith(field)), 0) / 1024
 
     def cpu_so_far(self) -> float:
-        fields = Path(f"/proc/{self.child.pid}/stat").read_text().rpartition(")")[2].split()
-        return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+        # What clock_getcpuclockid gives on Linux. /proc counts only in hundredths of a second.
+        return time.clock_gettime(~self.child.pid << 3 | 2)
 
-    def stop(self) -> float:
-        """Stops it cleanly, and returns the CPU-seconds of it and its children."""
-        self.child.terminate()
+    def reap(self) -> float:
+        """Waits for its end, and returns the CPU-seconds of it and its children."""
+        self.wait_for("its end", self.has_ended)
         _, status, usage = os.wait4(self.child.pid, 0)
         self.child.returncode = os.waitstatus_to_exitcode(status)
         if self.child.returncode != 0:
-            raise RuntimeError(f"the collector ended with status {self.child.returncode}")
+            raise self.failure(f"the collector ended with status {self.child.returncode}")
         return usage.ru_utime + usage.ru_stime
+
+    def stop(self) -> float:
+        self.child.terminate()
+        return self.reap()

@@ -1,169 +1,222 @@
 #!/usr/bin/env python3
-"""Runs weir's jobs, in turn with Fluent Bit's if given, and checks every output."""
+"""Runs a table of jobs, in turn with the peers that are given, and checks every output."""
 
-import argparse
 import os
-import random
 import shutil
-import subprocess
 import sys
-import tempfile
-import time
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import asdict, dataclass
+from fnmatch import fnmatch
+from functools import partial
 from statistics import median
 
-import make_logs
-from jobs import JOBS, Job
-from process import Process
-from programs import HERE, add_weir_argument, build_redact, build_weir
+from case import RSYSLOG, Case
+from cases_main import CORE, MAIN
+from cases_wide import WIDE
+from measure import Sample, Trial
+from rig import Rig, absolute, arguments, heading, row, verdict
 
-LANGUAGES = {"c": "C", "go": "Go", "js": "JavaScript", "python": "Python"}
-
-
-@dataclass(frozen=True)
-class Entrant:
-    name: str
-    command: list[str | Path]
-    stdout: str = "stdout"
+FIGURES = ["Events per CPU-second", "Wall time, s", "Peak MiB"]
 
 
-@dataclass(frozen=True)
-class Sample:
-    cpu: float
-    wall: float
-    memory: float
-
-
-def build_peer_filter(wamrc: Path | None, settings: Path) -> None:
-    wasm, module = settings / "redact.core.wasm", settings / "redact.module"
-    target = "wasm32-unknown-unknown"
-    subprocess.run(["rustup", "--quiet", "target", "add", target], check=True)
-    rustc = ["rustc", "--edition=2024", "--crate-type=cdylib", "-O", f"--target={target}"]
-    subprocess.run([*rustc, "-Ctarget-cpu=mvp", "-o", wasm, settings / "redact.rs"], check=True)
-    if wamrc:
-        subprocess.run([wamrc, "-o", module, wasm], check=True, stdout=subprocess.DEVNULL)
-    else:
-        wasm.rename(module)
-
-
-def entrants(job: Job, weir: Path, options: argparse.Namespace) -> list[Entrant]:
-    found = [Entrant("weir", [weir, "run", f"{job.name}.kdl"])]
-    for language in options.language if job.name == "redact" else []:
-        found.append(Entrant(f"weir, {LANGUAGES[language]}", [weir, "run", f"{language}.kdl"]))
-    if options.fluent_bit:
-        wasm = "wasm, compiled" if options.wamrc else "wasm, interpreted"
-        peers = {"Fluent Bit": job.name}
-        if job.name == "redact":
-            peers = {"Fluent Bit, Lua": "redact", f"Fluent Bit, {wasm}": "redact-wasm"}
-        stdout = "out.jsonl" if job.name == "syslog" else "stdout"
-        for name, file in peers.items():
-            found.append(Entrant(name, [options.fluent_bit, "-c", f"{file}.conf"], stdout))
+def medians(
+    rig: Rig, trial: Trial, entrants: Mapping[str, Callable[[], Sample]]
+) -> dict[str, Sample]:
+    """Runs the entrants in turn. One that fails drops out, and the others go on."""
+    samples: dict[str, list[Sample]] = {name: [] for name in entrants}
+    for number in range(rig.options.runs):
+        for name in (name for name in entrants if len(samples[name]) == number):
+            with rig.attempt(f"{trial.case.name} ({name})"):
+                samples[name].append(entrants[name]())
+    found = {}
+    for name, runs in samples.items():
+        if len(runs) == rig.options.runs:
+            found[name] = Sample(
+                **{key: median(vars(it)[key] for it in runs) for key in vars(runs[0])}
+            )
+            rig.record(
+                case=trial.case.name,
+                collector=name,
+                events=trial.data.events,
+                **asdict(found[name]),
+                runs=list(map(asdict, runs)),
+            )
     return found
 
 
-def measure(job: Job, entrant: Entrant, weir: Path, work: Path) -> Sample:
-    folder, source = work / "run", work / job.input
-    shutil.copytree(work / "settings", folder, copy_function=os.link)
-    os.link(source, folder / "in.log")
-    output = folder / "out.jsonl"
-    is_finished = job.is_finished(source, output)
-    os.sync()
-    with ExitStack() as stack:
-
-        def neighbour(role: str, next_port: int = 0) -> Process:
-            (folder / role).mkdir()
-            shutil.copy(folder / f"{job.name}-{role}.kdl", folder / role / "weir.kdl")
-            command: list[str | Path] = [weir, "run", "weir.kdl"]
-            return stack.enter_context(Process(command, folder / role, next_port=next_port))
-
-        next_port = 0
-        if job.has_receiver:
-            receiver = neighbour("receiver")
-            receiver.connect().close()
-            next_port = receiver.port
-        process = stack.enter_context(Process(entrant.command, folder, entrant.stdout, next_port))
-        if job.has_sender:
-            process.connect().close()
-            neighbour("sender", process.port)
-        elif job.input == "syslog":
-            with process.connect() as connection, source.open("rb") as lines:
-                connection.sendfile(lines)
-        process.wait_for(f"{entrant.name} to finish {job.name}", is_finished)
-        wall, memory = time.perf_counter() - process.started, process.memory()
-        sample = Sample(process.stop(), wall, memory)
-    # Fluent Bit sends on several connections at once.
-    job.check(source, output, may_reorder=job.has_receiver and entrant.command[0] != weir)
-    shutil.rmtree(folder)
-    return sample
+def peers(rig: Rig, case: Case) -> list[str]:
+    return [
+        it
+        for it in case.peers
+        if (rig.options.rsyslog if it == RSYSLOG else rig.options.fluent_bit)
+    ]
 
 
-def warm_up(entrant: Entrant, weir: Path, settings: Path) -> None:
-    """Fills the compile cache."""
-    with tempfile.TemporaryDirectory() as logs:
-        command: list[str | Path] = [weir, "check", settings / entrant.command[-1]]
-        with Process(command, Path(logs), next_port=1) as check:
-            if check.child.wait() != 0:
-                sys.exit((check.folder / "stderr").read_text())
+def against_peers(rig: Rig, trial: Trial, prefix: Sequence[str] = ()) -> dict[str, Sample]:
+    others = {peer: partial(trial.run, peer, prefix) for peer in peers(rig, trial.case)}
+    return medians(rig, trial, {"weir": partial(trial.run, None, prefix), **others})
 
 
-def report(job: Job, events: int, samples: dict[str, list[Sample]]) -> None:
-    medians = {
-        name: Sample(*(median(getattr(run, key) for run in runs) for key in vars(runs[0])))
-        for name, runs in samples.items()
-    }
-    ours = medians["weir"]
-    for name, it in medians.items():
-        ratios = f"{it.cpu / ours.cpu:.1f}× | {it.wall / ours.wall:.1f}×"
-        figures = f"{events / it.cpu:,.0f} | {it.wall:.2f} | {it.memory:.0f}"
-        print(
-            f"| {job.name} | {name} | {figures} | {' | ' if it is ours else ratios} |", flush=True
-        )
+def figures(trial: Trial, it: Sample) -> list[str]:
+    return [f"{trial.data.events / it.cpu:,.0f}", f"{it.wall:.2f}", f"{it.memory:.0f}"]
+
+
+def ratios(ours: Sample, theirs: Sample) -> list[str]:
+    return [f"{theirs.cpu / ours.cpu:.1f}×", f"{theirs.wall / ours.wall:.1f}×"]
+
+
+def main_rows(rig: Rig, trial: Trial) -> None:
+    case, found = trial.case, against_peers(rig, trial)
+    ours, goal = found.pop("weir"), case.goal or 0
+    row(case.name, "weir", *figures(trial, ours), "", "", "")
+    for name, it in found.items():
+        outcome = verdict(f"{goal}×", it.cpu >= goal * ours.cpu)
+        if case in CORE:
+            outcome += "; " + verdict("3×", it.wall >= 3 * ours.wall)
+        row(case.name, name, *figures(trial, it), *ratios(ours, it), outcome)
+
+
+def wide_row(rig: Rig, trial: Trial) -> None:
+    case, found = trial.case, against_peers(rig, trial)
+    ours, cells = found.pop("weir"), ["failed" if peers(rig, case) else "", "", "", "", ""]
+    for it in found.values():
+        rate, _, memory = figures(trial, it)
+        outcome = verdict(f"{case.goal}×", it.cpu >= case.goal * ours.cpu) if case.goal else ""
+        cells = [rate, memory, *ratios(ours, it), outcome]
+    rate, _, memory = figures(trial, ours)
+    row(case.name, case.about, rate, memory, *cells)
+
+
+def scale_row(rig: Rig, trial: Trial) -> None:
+    with Trial(rig, trial.case, 10 * trial.data.events) as large:
+        found = medians(rig, trial, {"weir": trial.run, "weir, ten times": large.run})
+    one, ten = found["weir"], found["weir, ten times"]
+    cpu = [f"{one.cpu:.2f}", f"{ten.cpu:.2f}", f"{ten.cpu / one.cpu:.1f}×"]
+    # Peaks differ by some MiB between equal runs.
+    outcome = [
+        verdict("11× the CPU", ten.cpu <= 11 * one.cpu),
+        verdict("memory within 10%", ten.memory <= 1.1 * one.memory),
+    ]
+    row(
+        trial.case.name,
+        f"{trial.data.events:,}",
+        *cpu,
+        f"{one.memory:.0f}",
+        f"{ten.memory:.0f}",
+        "; ".join(outcome),
+    )
+
+
+def sync_row(rig: Rig, trial: Trial) -> None:
+    slowed = partial(trial.run, None, ["env", f"LD_PRELOAD={rig.file('slow_sync.so')}"])
+    found = medians(rig, trial, {"weir": trial.run, "weir, slow syncs": slowed})
+    usual, slow = found["weir"], found["weir, slow syncs"]
+    row(trial.case.name, *figures(trial, slow), *ratios(usual, slow))
+
+
+def cores_row(rig: Rig, trial: Trial) -> None:
+    first, second, *_ = sorted(os.sched_getaffinity(0))
+    cores = {"weir, one core": f"{second}", "weir, two cores": f"{first},{second}"}
+    found = medians(
+        rig,
+        trial,
+        {name: partial(trial.run, None, ["taskset", "-c", cores[name]]) for name in cores},
+    )
+    one, two = (found[name].wall for name in cores)
+    row(
+        trial.case.name,
+        f"{one:.2f}",
+        f"{two:.2f}",
+        f"{one / two:.2f}×",
+        verdict("1.6×", one >= 1.6 * two),
+    )
+
+
+@dataclass(frozen=True)
+class Table:
+    cases: Sequence[Case]
+    rows: Callable[[Rig, Trial], None]
+    runs: int
+    titles: Sequence[str]
+
+
+RATIOS = ["weir, by CPU", "weir, by the clock", "<Goal"]
+TABLES = {
+    "main": Table(MAIN, main_rows, 5, ["<Collector", *FIGURES, *RATIOS]),
+    "wide": Table(
+        WIDE,
+        wide_row,
+        3,
+        ["<What", "weir, events per CPU-second", "MiB", "Fluent Bit", "MiB", *RATIOS],
+    ),
+    "scale": Table(
+        CORE,
+        scale_row,
+        3,
+        ["Events", "CPU, s", "With ten times", "Ratio", "Peak MiB", "With ten times", "<Goal"],
+    ),
+    "slow-sync": Table(
+        CORE, sync_row, 3, [*FIGURES, "CPU, against fast syncs", "Wall time, against fast syncs"]
+    ),
+    "cores": Table(CORE, cores_row, 3, ["One core, s", "Two cores, s", "Faster by", "<Goal"]),
+}
+
+
+def keep(rig: Rig, trial: Trial) -> None:
+    with rig.folder(trial.case.weir, trial.case.needs) as folder:
+        trial.furnish(folder, next(iter(trial.case.peers), None))
+        shutil.copytree(folder, rig.options.keep / trial.case.name, dirs_exist_ok=True)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    add_weir_argument(parser)
-    parser.add_argument("--fluent-bit", type=os.path.abspath, help="Fluent Bit 5.1's binary")
-    parser.add_argument("--wamrc", type=Path, help="compiles Fluent Bit's wasm filter ahead")
-    parser.add_argument("--events", type=int, default=1_000_000)
-    parser.add_argument("--runs", type=int, default=5)
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--job", choices=[job.name for job in JOBS], nargs="+")
-    parser.add_argument("--language", choices=LANGUAGES, nargs="+", default=[], help="for redact")
+    parser = arguments(__doc__)
+    parser.add_argument("table", choices=TABLES, nargs="?", default="main")
+    parser.add_argument("--case", nargs="+", help="names or globs, from any table")
+    parser.add_argument("--skip", nargs="+", default=[], help="names or globs")
+    parser.add_argument("--runs", type=int, help="default: 5 for the main table, and otherwise 3")
+    parser.add_argument("--size", type=float, default=1, help="multiplies each case's events")
+    parser.add_argument("--fluent-bit", type=absolute, help="Fluent Bit 5.1's binary")
+    parser.add_argument("--wamrc", type=absolute, help="compiles Fluent Bit's wasm filter ahead")
+    parser.add_argument("--rsyslog", type=absolute, help="rsyslogd's binary")
+    parser.add_argument("--prepare", action="store_true", help="only fills the caches")
+    parser.add_argument(
+        "--keep", type=absolute, help="only writes each case's files here, to profile it"
+    )
     options = parser.parse_args()
-    jobs = [job for job in JOBS if job.name in (options.job or [job.name])]
-    weir = options.weir or build_weir()
+    table = TABLES[options.table]
+    options.runs = options.runs or table.runs
+    for pattern in (options.case or []) + options.skip:
+        if not any(fnmatch(case.name, pattern) for case in MAIN + WIDE):
+            parser.error(
+                f"no case is called {pattern}; there are {', '.join(it.name for it in MAIN + WIDE)}"
+            )
 
-    with tempfile.TemporaryDirectory(prefix="weir-bench-") as temporary:
-        work = Path(temporary)
-        settings = work / "settings"
-        shutil.copytree(HERE / "weir", settings)
-        build_redact(weir, "rust", settings / "redact.wasm")
-        for language in options.language:
-            build_redact(weir, language, settings / f"{language}.wasm")
-            config = (settings / "redact.kdl").read_text().replace("redact", language)
-            (settings / f"{language}.kdl").write_text(config)
-        if options.fluent_bit:
-            shutil.copytree(HERE / "fluent-bit", settings, dirs_exist_ok=True)
-            build_peer_filter(options.wamrc, settings)
-        for kind in {job.input for job in jobs}:
-            lines = getattr(make_logs, kind)(random.Random(options.seed), options.events)
-            with (work / kind).open("w", encoding="utf-8") as file:
-                file.writelines(line + "\n" for line in lines)
+    def is_among(case: Case, patterns: list[str]) -> bool:
+        return any(fnmatch(case.name, pattern) for pattern in patterns)
 
-        print("| Job | Collector | Events per CPU-second | Wall time, s | Peak MiB", end="")
-        print(" | weir, by CPU | weir, by the clock |\n|---|---|--:|--:|--:|--:|--:|")
-        for job in jobs:
-            field = entrants(job, weir, options)
-            for entrant in field:
-                if entrant.command[0] == weir:
-                    warm_up(entrant, weir, settings)
-            samples: dict[str, list[Sample]] = {entrant.name: [] for entrant in field}
-            for entrant in field * options.runs:
-                samples[entrant.name].append(measure(job, entrant, weir, work))
-            report(job, options.events, samples)
+    cases = (
+        [it for it in MAIN + WIDE if is_among(it, options.case)] if options.case else table.cases
+    )
+    with Rig(options) as rig:
+        if not (options.prepare or options.keep):
+            heading("<Case", *table.titles)
+        for case in (it for it in cases if not is_among(it, options.skip)):
+            has_failed = True
+            with rig.attempt(case.name), ExitStack() as stack:
+                trial = stack.enter_context(
+                    Trial(rig, case, max(1, round(case.events * options.size)))
+                )
+                if options.keep:
+                    keep(rig, trial)
+                elif not options.prepare:
+                    table.rows(rig, trial)
+                elif options.table == "scale":
+                    rig.data(case.input, 10 * trial.data.events)
+                has_failed = False
+            if has_failed:
+                row(case.name, "failed")
+    sys.exit(rig.failures > 0)
 
 
 if __name__ == "__main__":

@@ -1,21 +1,15 @@
 #!/usr/bin/env python3
-"""Measures a tenant beside hostile ones, a node with 500 tenants, and the time of a push."""
+"""Measures a tenant beside hostile ones, and a node with 500 tenants."""
 
-import argparse
-import json
-import os
-import shutil
 import socket
-import subprocess
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from statistics import median, quantiles
+from contextlib import contextmanager
 
+import figures
+from latency import p99
 from process import Process
-from programs import add_weir_argument, build_guests, build_weir
+from rig import Rig
 
 SOURCE = 'source syslog { listen (env)"LISTEN"; tag "%{ident}" }\n'
 ORDERS = ["loop", "trap", "allocate"]
@@ -25,7 +19,7 @@ MANY = [f"t{number}" for number in range(500)]
 def tenant(name: str, module: str, limits: str) -> str:
     return f"""tenant {name} match={name} {{
         limits {{ {limits} }}
-        filter (upload)transform initial="../{module}.wasm"
+        filter (upload)transform initial="./{module}.wasm"
         output file {{ path "out/{name}.jsonl" }}
     }}\n"""
 
@@ -40,21 +34,10 @@ def line(name: str, message: str | int) -> bytes:
 
 
 @contextmanager
-def node(weir: Path, work: Path, tenants: str) -> Iterator[Process]:
-    """A node that is ready, and has started from the compile cache."""
-    folder = work / "run"
-    folder.mkdir()
-    (folder / "weir.kdl").write_text(SOURCE + tenants)
-    with Process([weir, "check", "weir.kdl"], folder) as check:
-        check.child.wait()
-    with Process([weir, "run", "weir.kdl"], folder) as process:
-        status: list[str | Path] = [weir, "status", "--node", folder / "weir-data"]
-        process.wait_for(
-            "the node", lambda: subprocess.run(status, capture_output=True).returncode == 0
-        )
+def node(rig: Rig, tenants: str) -> Iterator[Process]:
+    modules = ["push_one.wasm", "tenant_rogue.wasm"]
+    with rig.folder(SOURCE + tenants, modules) as folder, rig.node(folder) as process:
         yield process
-        process.stop()
-    shutil.rmtree(folder)
 
 
 def provoke(connection: socket.socket) -> None:
@@ -80,44 +63,17 @@ def throughput(process: Process, connection: socket.socket, events: int = 3_000_
 
 
 def latency(process: Process, connection: socket.socket, names: Sequence[str]) -> float:
-    """The 99th percentile in ms from send to output, over 10 s at 10,000 events a second."""
-    rate, total = 10_000, 100_000
-    paths = [process.folder / f"out/{name}.jsonl" for name in names]
-    connection.sendall(b"".join(line(name, "first") for name in names))
-    process.wait_for("the outputs", lambda: all(it.exists() and it.stat().st_size for it in paths))
-    arrivals: list[tuple[float, int, bytes]] = []
-    with ExitStack() as stack:
-        files = [stack.enter_context(path.open("rb", buffering=0)) for path in paths]
-        for file in files:
-            file.read()
-        start, sent, seen = time.perf_counter(), 0, 0
-        while seen < total:
-            due = min(total, int((time.perf_counter() - start) * rate))
-            connection.sendall(b"".join(line(names[n % len(names)], n) for n in range(sent, due)))
-            sent = due
-            for index, file in enumerate(files):
-                if data := os.read(file.fileno(), 1 << 16):
-                    arrivals.append((time.perf_counter() - start, index, data))
-                    seen += data.count(b"\n")
-            if time.perf_counter() - start > 60:
-                raise RuntimeError(f"only {seen} of {total} events arrived")
-            time.sleep(0.001 if len(files) == 1 else 0.005)
-    # An event is timed from when it was due, so a stalled sender counts against the node.
-    delays, unfinished = {}, [b""] * len(names)
-    for moment, index, data in arrivals:
-        *lines, unfinished[index] = (unfinished[index] + data).split(b"\n")
-        for number in (int(json.loads(it)["message"]) for it in lines):
-            delays[number] = moment - number / rate
-    if len(delays) != total:
-        raise RuntimeError("events were repeated")
-    return 1000 * quantiles(delays.values(), n=100)[98]
+    def send(numbers: range) -> None:
+        connection.sendall(b"".join(line(names[n % len(names)], n) for n in numbers))
+
+    return p99(process, send, [process.folder / f"out/{name}.jsonl" for name in names])
 
 
-def neighbours(weir: Path, work: Path) -> dict[str, float]:
+def neighbours(rig: Rig) -> dict[str, float]:
     rates, delays = [], []
     for is_beside_rogues in (False, True):
         for measure_rate in (True, False):
-            with node(weir, work, GOOD + ROGUES) as process, process.connect() as connection:
+            with node(rig, GOOD + ROGUES) as process, process.connect() as connection:
                 if is_beside_rogues:
                     provoke(connection)
                 if measure_rate:
@@ -132,9 +88,9 @@ def neighbours(weir: Path, work: Path) -> dict[str, float]:
     }
 
 
-def crowd(weir: Path, work: Path) -> dict[str, float]:
-    with node(weir, work, CROWD) as process, process.connect() as connection:
-        start, cpu = time.perf_counter() - process.started, process.cpu_so_far()
+def crowd(rig: Rig) -> dict[str, float]:
+    with node(rig, CROWD) as process, process.connect() as connection:
+        start, cpu = time.time() - process.started, process.cpu_so_far()
         time.sleep(5)
         return {
             "500 tenants: start, s": start,
@@ -144,39 +100,5 @@ def crowd(weir: Path, work: Path) -> dict[str, float]:
         }
 
 
-def push(weir: Path, work: Path) -> dict[str, float]:
-    # A custom section with a name of its own makes a module that is in no cache.
-    module = work / "new.wasm"
-    name = os.urandom(8).hex().encode()
-    module.write_bytes((work / "push_two.wasm").read_bytes() + b"\0\x11\x10" + name)
-    with node(weir, work, GOOD) as process, process.connect() as connection:
-        throughput(process, connection, 10_000)
-        command: list[str | Path] = [weir, "module", "push", "transform", module, "--tenant=good"]
-        start = time.perf_counter()
-        subprocess.run(
-            [*command, "--node", process.folder / "weir-data"], capture_output=True, check=True
-        )
-        return {"Push of a new, small Rust module, s": time.perf_counter() - start}
-
-
-def main() -> None:
-    parts = {part.__name__: part for part in (neighbours, crowd, push)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    add_weir_argument(parser)
-    parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--part", choices=parts, action="append")
-    options = parser.parse_args()
-    weir = options.weir or build_weir()
-    with tempfile.TemporaryDirectory(prefix="weir-bench-") as temporary:
-        work = Path(temporary)
-        build_guests(work, "push_one", "push_two", "tenant_rogue")
-        print("| Figure | Median |\n|---|--:|")
-        for part in options.part or parts:
-            runs = [parts[part](weir, work) for _ in range(options.runs)]
-            for name in runs[0]:
-                value = median(run[name] for run in runs)
-                print(f"| {name} | {value:,.{0 if value >= 10 else 2}f} |", flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    figures.main(__doc__, [neighbours, crowd], {})
