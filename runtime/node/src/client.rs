@@ -22,6 +22,9 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use weir_net::{ClientTls, Connection};
 use weir_store::Store;
 
+/// The data folder of the packaged service, whose user has a list of nodes of its own.
+const SERVICE: &str = "/var/lib/weir";
+
 /// How to reach a node.
 #[derive(Clone, Default)]
 pub struct Access {
@@ -69,6 +72,14 @@ impl Client {
             None => match &registry::running().await[..] {
                 [folder] => folder.clone(),
                 [] if or_stopped && Store::exists(Path::new("weir-data")) => "weir-data".into(),
+                [] if Store::exists(Path::new(SERVICE)) => SERVICE.into(),
+                [] if std::fs::read_dir(SERVICE)
+                    .is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied) =>
+                {
+                    bail!(
+                        "this user is running no node: use sudo to reach the service in {SERVICE}, or name a data folder or a URL with --node"
+                    )
+                }
                 [] => bail!(
                     "no node is running: start one with `weir run`, or name a data folder or a URL with --node"
                 ),
