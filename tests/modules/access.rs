@@ -64,7 +64,8 @@ fn call(
 ) -> (u16, String) {
     let path = route["path"].as_str().unwrap().replace("{name}", "edit").replace("{id}", "victim");
     assert!(!path.contains('{'), "{path} needs an example");
-    let url = format!("http://{address}{path}?{query}");
+    let end = if path == "/v1/tap" { "&duration=1ms" } else { "" };
+    let url = format!("http://{address}{path}?{query}{end}");
     let header =
         token.map_or("Authorization:".into(), |token| format!("Authorization: Bearer {token}"));
     let body: &[&str] = if route["method"] == "PUT" { &["-T", "push_two.wasm"] } else { &[] };

@@ -17,6 +17,7 @@ pub struct Config {
     pub shutdown_timeout: Duration,
     pub dead_letters: DeadLetterSettings,
     pub admin: Admin,
+    pub metrics: crate::Metrics,
     pub sources: Vec<Source>,
     pub filters: Vec<TopFilter>,
     pub blocks: Vec<Block>,
@@ -35,6 +36,8 @@ pub struct Source {
 #[derive(Debug)]
 pub struct TopFilter {
     pub component: Component,
+    /// Its pattern as text.
+    pub matches: String,
     pattern: Pattern,
 }
 
@@ -46,6 +49,8 @@ pub struct Block {
     pub tenant: Option<Tenant>,
     pub filters: Vec<Component>,
     pub outputs: Vec<Component>,
+    /// Its pattern as text.
+    pub matches: String,
     pattern: Pattern,
     place: Place,
 }
@@ -120,6 +125,7 @@ impl Config {
             limits: options.block("limits", limits)?.unwrap_or_default(),
             shutdown_timeout: options.get("shutdown-timeout")?.unwrap_or(Duration::from_secs(5)),
             admin: options.get("admin")?.unwrap_or_default(),
+            metrics: options.get("metrics")?.unwrap_or_default(),
             dead_letters,
             sources,
             filters,
@@ -214,11 +220,15 @@ fn source(node: &Node) -> Result<Source> {
     })
 }
 
-fn pattern(text: &Node, options: &mut Options) -> Result<Pattern> {
+/// A pattern, and how it reads as text.
+fn pattern(text: &Node, options: &mut Options) -> Result<(Pattern, String)> {
     let pattern: Pattern = text.parse(str::parse)?;
-    Ok(match options.parse("exclude", str::parse)? {
-        Some(excluded) => pattern.excluding(excluded),
-        None => pattern,
+    Ok(match options.node("exclude")? {
+        Some(excluded) => (
+            pattern.excluding(excluded.parse(str::parse)?),
+            format!("{} except {}", pattern_id(text)?, pattern_id(excluded)?),
+        ),
+        None => (pattern, pattern_id(text)?),
     })
 }
 
@@ -232,7 +242,7 @@ fn top_filter(node: &Node) -> Result<TopFilter> {
     let text =
         node.properties.iter().find(|property| property.name == "match").unwrap_or(&everything);
     let owner = pattern_id(text)?;
-    let (component, pattern) = Component::read(
+    let (component, (pattern, matches)) = Component::read(
         node,
         |name, _| format!("{name}@{owner}"),
         |options| {
@@ -240,14 +250,14 @@ fn top_filter(node: &Node) -> Result<TopFilter> {
             pattern(text, options)
         },
     )?;
-    Ok(TopFilter { component, pattern })
+    Ok(TopFilter { component, matches, pattern })
 }
 
 fn block(node: &Node) -> Result<Block> {
     let (mut first, rest) = node.split_arguments();
     rest.read(|options| {
         let (mut queue, mut tenant) = (options.get("queue")?, None);
-        let (default_id, pattern) = if node.name == "tenant" {
+        let (default_id, (pattern, matches)) = if node.name == "tenant" {
             let name = first.parse(component::name)?;
             let pattern = pattern(options.required("match")?, options)?;
             let queue: &mut QueueSettings = queue.get_or_insert_default();
@@ -280,7 +290,7 @@ fn block(node: &Node) -> Result<Block> {
                 .missing("output")
                 .or_help("to drop these events, write `output discard`"));
         }
-        Ok(Block { id, queue, tenant, filters, outputs, pattern, place: node.place.clone() })
+        Ok(Block { id, queue, tenant, filters, outputs, matches, pattern, place: node.place.clone() })
     })
 }
 

@@ -81,6 +81,8 @@ pub struct Graph {
     pub top: Vec<usize>,
     pub blocks: Vec<usize>,
     pub sequencer: Sequencer,
+    /// The same for all of a node's graphs.
+    pub taps: Arc<crate::tap::Taps>,
     by_id: HashMap<String, usize>,
     patterns: (PatternSet, PatternSet),
     routes: Mutex<HashMap<Tag, Arc<Route>>>,
@@ -164,6 +166,7 @@ impl Graph {
             top,
             blocks,
             sequencer,
+            taps: Arc::default(),
             by_id,
             patterns,
             routes,

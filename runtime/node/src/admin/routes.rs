@@ -3,7 +3,9 @@
 use super::{Caller, tokens};
 use crate::api::{self, Refusal};
 use crate::letters::Choice;
+use crate::tap::{Session, TapOrder};
 use crate::tenant::{Tenant, attend};
+use crate::topology::Topology;
 use crate::{queues, status};
 use axum::body::Body;
 use axum::extract::{FromRequestParts, Path, Request};
@@ -44,6 +46,8 @@ fn table() -> Vec<(api::Route, MethodRouter)> {
     vec![
         route(Method::GET, "/v1/routes", ALL, routes),
         route(Method::GET, "/v1/status", ALL, status),
+        route(Method::GET, "/v1/graph", ALL, graph),
+        route(Method::GET, "/v1/tap", TENANTS, tap),
         route(Method::GET, "/v1/modules", ALL, modules),
         route(Method::GET, "/v1/modules/{name}", ALL, history),
         route(Method::PUT, "/v1/modules/{name}", TENANTS, push),
@@ -171,6 +175,16 @@ async fn status(Extension(caller): Who, Query(scope): Query<api::Scope>) -> Answ
             .map(|_| "it has a problem, which a read-only token may not see".into());
     }
     Ok(Json(status))
+}
+
+async fn graph(Extension(caller): Who, Query(scope): Query<api::Scope>) -> Answer<Topology> {
+    let (graph, tenant) = (caller.target.running()?.graph(), caller.scope(scope.tenant)?);
+    Ok(Json(Topology::of(&graph.config, tenant.as_deref())))
+}
+
+async fn tap(Extension(caller): Who, Query(order): Query<TapOrder>) -> Result<Response, Refusal> {
+    let (payer, session) = (caller.payer(), Session::new(caller, order)?);
+    Ok(stream(payer, |out| session.run(out)))
 }
 
 async fn modules(
