@@ -51,7 +51,12 @@ pub struct Node {
 }
 
 /// Runs a node until `stop`, or, if `once`, until its files have been read and delivered.
-pub async fn run(config: Config, once: bool, stop: impl Future<Output = ()>) -> Result<Ending> {
+pub async fn run(
+    config: Config,
+    once: bool,
+    probe: crate::Probe,
+    stop: impl Future<Output = ()>,
+) -> Result<Ending> {
     let (store, config) = (open(&config.data_dir).await?, Arc::new(config));
     let mut stop = std::pin::pin!(stop);
     let stopped = || match once {
@@ -80,6 +85,7 @@ pub async fn run(config: Config, once: bool, stop: impl Future<Output = ()>) -> 
             couriers,
             replaying,
         });
+        probe.attach(&node);
         let result = tokio::select! {
             result = node.work(plan.remote, once) => result,
             () = stop => stopped(),
@@ -170,6 +176,10 @@ impl Node {
         let remote = remote.map(admin::Remote::listen).transpose()?;
         self.start_sources(false)?;
         let server = admin::serve(self.clone(), remote)?;
+        if let Some(address) = crate::metrics::address(&self.graph().config)? {
+            let listener = weir_net::listen(address).context("metrics")?;
+            tokio::spawn(crate::metrics::serve(self.clone(), listener));
+        }
         tracing::info!("ready");
         tokio::join!(server, letters::expire(self));
         Ok(())
