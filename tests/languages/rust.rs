@@ -5,7 +5,7 @@ conformance!("rust");
 
 #[test]
 fn the_examples_in_the_guide_build() {
-    let guide = std::fs::read_to_string(root().join("docs/writing-modules.md")).unwrap();
+    let guide = std::fs::read_to_string(root().join("docs/sdk-rust.md")).unwrap();
     let blocks = guide.split("```rust\n").skip(1).map(|rest| rest.split("```").next().unwrap());
     let examples: Vec<_> = blocks.collect();
     assert!(!examples.is_empty());
