@@ -7,6 +7,8 @@ use std::{env, fs, io};
 /// What no module is built from. Hidden folders, such as linters' caches, are left out too.
 const SKIPPED: &[&str] =
     &["__pycache__", "conformance", "node_modules", "target", "test", "testdata", "tests"];
+/// npm leaves its lock only where the linters have run, and the program must not depend on that.
+const SKIPPED_ENDINGS: &[&str] = &["_test.go", ".wasm", "package-lock.json"];
 
 fn main() -> io::Result<()> {
     let variable = |name| PathBuf::from(env::var_os(name).expect("Cargo sets it"));
@@ -37,7 +39,7 @@ fn main() -> io::Result<()> {
 
 fn walk(path: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    if path.is_file() && !name.ends_with("_test.go") && !name.ends_with(".wasm") {
+    if path.is_file() && !SKIPPED_ENDINGS.iter().any(|ending| name.ends_with(ending)) {
         files.push(path.into());
     } else if path.is_dir() && !name.starts_with('.') && !SKIPPED.contains(&&*name) {
         for entry in fs::read_dir(path)? {

@@ -46,7 +46,12 @@ fn build() -> Result<(), Box<dyn std::error::Error>> {
     modules.sort();
     // The outer build has locked its own folder. Every profile shares this one, beside theirs.
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    let guests = out.ancestors().nth(4).unwrap_or(&out).join("guests");
+    let mut guests = out.ancestors().nth(4).unwrap_or(&out).join("guests");
+    // `cargo install --git` marks its checkout, and names it after the commit. Cargo assumes that
+    // files there never change, so it would take another commit's modules for this one's.
+    if root.join(".cargo-ok").exists() {
+        guests.extend(root.file_name());
+    }
     let profile = if env::var("PROFILE")? == "release" { "guest" } else { "guest-dev" };
     let status = Command::new(env::var("CARGO")?)
         .current_dir(&root)
