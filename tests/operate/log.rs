@@ -54,6 +54,21 @@ fn the_level_leaves_out_lesser_lines_and_debug_holds_back_none() {
 }
 
 #[test]
+fn nothing_is_said_of_a_problem_after_its_end() {
+    let scratch = Scratch::new(DEAD_OUTPUT);
+    block(&scratch, "dead");
+    scratch.write("in.log", "a\n");
+    let node = scratch.start();
+    node.await_stage("out", |out| out["other"]["retries"].as_u64() >= Some(3));
+    std::fs::remove_file(scratch.path("dead")).unwrap();
+    node.await_stage("out", |out| out["out"] == 1 && out["problem"].is_null());
+    node.stop();
+    let log = scratch.read("weir.log");
+    let (before, after) = log.split_once("it works again").unwrap();
+    assert!(before.matches("ERROR").count() >= 2 && !after.contains("ERROR"), "{log}");
+}
+
+#[test]
 fn in_json_the_error_that_ends_the_program_is_a_line_too() {
     let scratch = Scratch::new("sauce tail");
     let mut command = scratch.command(&["run", "weir.kdl"]);

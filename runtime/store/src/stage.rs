@@ -126,7 +126,7 @@ impl Stage {
         let mut current = self.problem.lock();
         match (&*current, &problem) {
             (_, Some(problem)) => tracing::error!("{}: {problem}", self.id),
-            (Some(_), None) => tracing::info!(may_repeat = true, "{}: it works again", self.id),
+            (Some(_), None) => tracing::info!(ends_problem = true, "{}: it works again", self.id),
             _ => {}
         }
         *current = problem;

@@ -1,10 +1,12 @@
 //! weir's own log, on standard error.
 //!
 //! Code logs a problem each time that it meets it, and [`repeats`] holds back the rest. That goes
-//! for warnings and errors, and for any line with the field `may_repeat`.
+//! for warnings and errors, and for a line with the field `ends_problem`, which comes as often as
+//! a stage fails and recovers.
 
 mod repeats;
 
+use jiff::Timestamp;
 use repeats::{Line, Repeats};
 use std::fmt::{self, Write as _};
 use std::io::{self, Write};
@@ -92,20 +94,23 @@ struct Writer;
 impl<S: Subscriber> Layer<S> for Writer {
     fn on_event(&self, event: &Event, _: Context<S>) {
         let metadata = event.metadata();
-        let (mut text, mut may_repeat) = (String::new(), *metadata.level() <= tracing::Level::WARN);
+        let (mut text, mut ends_problem) = (String::new(), false);
         event.record(&mut |field: &Field, value: &dyn fmt::Debug| match field.name() {
             "message" => _ = write!(text, "{value:?}"),
-            "may_repeat" => may_repeat = true,
+            "ends_problem" => ends_problem = true,
             name => _ = write!(text, " {name}={value:?}"),
         });
-        let line = Line { level: *metadata.level(), text, held_back: 0 };
+        let line = Line { time: Timestamp::now(), level: *metadata.level(), text, held_back: 0 };
+        let may_repeat = ends_problem || line.level <= tracing::Level::WARN;
         if !may_repeat || OPTIONS.get().is_some_and(|options| options.log_level == Level::Debug) {
             return write(&line);
         }
         let mut state = state();
         if let Some(line) = state.repeats.admit(metadata.name(), line, Instant::now()) {
+            // What has been held back of a problem must not follow the news of its end.
+            let before = if ends_problem { state.repeats.take_kin(&line) } else { Vec::new() };
             drop(state);
-            write(&line);
+            before.iter().chain([&line]).for_each(write);
         } else if !state.has_reminder {
             state.has_reminder =
                 std::thread::Builder::new().name("log".into()).spawn(remind).is_ok();
@@ -128,7 +133,7 @@ fn remind() {
 }
 
 fn write(line: &Line) {
-    let (Line { level, text, held_back }, time) = (line, format!("{:.3}", jiff::Timestamp::now()));
+    let (Line { level, text, held_back, .. }, time) = (line, format!("{:.3}", line.time));
     let text = if is_json() {
         let level = level.as_str().to_lowercase();
         let mut object = serde_json::json!({"time": time, "level": level, "message": text});

@@ -15,6 +15,7 @@ const LONGEST_KEPT: usize = 2048;
 
 #[derive(Debug, PartialEq)]
 pub struct Line {
+    pub time: jiff::Timestamp,
     pub level: tracing::Level,
     pub text: String,
     /// How many like it have not been shown, and will not be.
@@ -26,8 +27,8 @@ type Key = (u64, u64);
 
 struct Problem {
     told: Instant,
-    /// The latest line that has been held back since, and when that came.
-    latest: Option<(Instant, Line)>,
+    /// The latest line that has been held back since.
+    latest: Option<Line>,
 }
 
 pub struct Repeats {
@@ -52,20 +53,19 @@ impl Repeats {
             self.problems.insert(key, Problem { told: now, latest: None });
             return Some(line);
         };
-        line.held_back = problem.latest.take().map_or(0, |(_, before)| before.held_back + 1);
+        line.held_back = problem.latest.take().map_or(0, |before| before.held_back + 1);
         if now >= problem.told + INTERVAL {
             problem.told = now;
             return Some(line);
         }
         line.text = shortened(&line.text, LONGEST_KEPT).into_owned();
-        problem.latest = Some((now, line));
+        problem.latest = Some(line);
         None
     }
 
-    /// A line starts with its stage's id and a colon, if it has one. In the rest, numbers such as
-    /// ports, offsets and counts do not make another problem.
+    /// Numbers such as ports, offsets and counts do not make another problem.
     fn key(&self, place: &str, text: &str) -> Key {
-        let (stage, wording) = text.split_once(": ").unwrap_or(("", text));
+        let (stage, wording) = split(text);
         let mut hasher = DefaultHasher::new();
         (place, stage).hash(&mut hasher);
         let subject = hasher.finish();
@@ -102,9 +102,14 @@ impl Repeats {
             problem.told = now;
             problem.latest.take().map(|latest| lines.push(latest)).is_some()
         });
-        // Of a failure and its end, the one that is true now must come last.
-        lines.sort_by_key(|(time, _)| *time);
-        lines.into_iter().map(|(_, line)| line).collect()
+        lines.sort_by_key(|line| line.time);
+        lines
+    }
+
+    /// What has been held back about this line's stage, whether or not it is due.
+    pub fn take_kin(&mut self, line: &Line) -> Vec<Line> {
+        let is_kin = |other: &mut Line| split(&other.text).0 == split(&line.text).0;
+        self.problems.values_mut().filter_map(|problem| problem.latest.take_if(is_kin)).collect()
     }
 
     pub fn take_all(&mut self) -> Vec<Line> {
@@ -112,12 +117,17 @@ impl Repeats {
     }
 }
 
+/// A line starts with its stage's id and a colon, if it is about one.
+fn split(text: &str) -> (&str, &str) {
+    text.split_once(": ").unwrap_or(("", text))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn line(text: &str, held_back: u64) -> Line {
-        Line { level: tracing::Level::WARN, text: text.into(), held_back }
+        Line { time: <_>::default(), level: tracing::Level::WARN, text: text.into(), held_back }
     }
 
     #[test]
