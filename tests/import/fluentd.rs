@@ -199,3 +199,32 @@ fn ruby_code_never_becomes_a_key() {
     assert_eq!(omissions(&import(&scratch, config)), [5]);
     scratch.weir(&["check", "weir.kdl"]).fails("TODO_shared_key");
 }
+
+#[test]
+fn monitoring_sources_become_one_metrics_block() {
+    let source = |kind, rest| format!("<source>\n @type {kind}\n{rest}\n</source>\n");
+    let rule = "<match **>\n @type null\n</match>";
+    let agent = source("monitor_agent", "bind 127.0.0.1");
+    let scratch = Scratch::new("");
+
+    assert_eq!(omissions(&import(&scratch, &format!("{agent}{rule}"))), [1]);
+    assert!(scratch.read("weir.kdl").contains("\nmetrics { listen \"127.0.0.1:24220\" }"));
+    check(&scratch);
+
+    let prometheus = source("prometheus", "bind 127.0.0.1");
+    let others = source("prometheus_tail_monitor", "") + &source("prometheus_output_monitor", "");
+    let remarks = import(&scratch, &format!("{agent}{prometheus}{others}{rule}"));
+    assert_eq!(omissions(&remarks), [1, 5, 9, 13]);
+    assert!(scratch.read("weir.kdl").contains("\nmetrics { listen \"127.0.0.1:24231\" }"));
+    check(&scratch);
+}
+
+#[test]
+fn metrics_that_were_behind_tls_are_not_served_without_it() {
+    let scratch = Scratch::new("");
+    for tls in ["<transport tls>\n cert_path a.pem\n</transport>", "<ssl>\n enable true\n</ssl>"] {
+        let config = format!("<source>\n @type prometheus\n{tls}\n</source>");
+        assert_eq!(omissions(&import(&scratch, &config)), [1, 3]);
+        assert!(scratch.read("weir.kdl").contains("\n/-metrics {"));
+    }
+}

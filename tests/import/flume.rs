@@ -136,3 +136,14 @@ fn one_of_several_agents_must_be_chosen() {
             .contains("output discard")
     );
 }
+
+#[test]
+fn any_line_ending_gives_the_same_configuration() {
+    let scratch = Scratch::new("");
+    import(&scratch, AGENT);
+    let plain = scratch.read("weir.kdl");
+    for ending in ["\r\n", "\r"] {
+        assert_eq!(import(&scratch, &AGENT.replace('\n', ending)), "");
+        assert_eq!(scratch.read("weir.kdl"), plain);
+    }
+}

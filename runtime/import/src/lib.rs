@@ -80,5 +80,5 @@ fn read(path: &Path) -> Result<String> {
         let line = valid.split(|&byte| byte == b'\n').count();
         anyhow!("{}:{line} is not UTF-8: save the file as UTF-8", path.display())
     })?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }

@@ -4,6 +4,7 @@
 //! from where they enter the label until they are in one of its blocks.
 
 mod filters;
+mod monitoring;
 mod outputs;
 mod parsers;
 mod sources;
@@ -30,8 +31,10 @@ pub fn convert(root: &Section) -> Vec<Node> {
     }
     let named = |name: &'static str| sections.iter().copied().filter(move |own| own.name == name);
     let has_labels = named("label").any(|own| !matches!(&*own.argument, "@ERROR" | "@FLUENT_LOG"));
-    let mut nodes: Vec<Node> =
-        named("source").flat_map(|own| sources::convert(own, has_labels)).collect();
+    let (monitors, others): (Vec<_>, Vec<_>) =
+        named("source").partition(|own| monitoring::is_monitor(own));
+    let mut nodes = monitoring::convert(&monitors);
+    nodes.extend(others.into_iter().map(|own| sources::convert(own, has_labels)));
     let first_rule = nodes.len();
     for label in named("label") {
         label.is_used.set(true);

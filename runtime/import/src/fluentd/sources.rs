@@ -4,7 +4,7 @@ use super::{bytes, kind, list, parsers, prefix, seconds, zone};
 use crate::kdl::{self, Node, Value, filter, literal, node, source};
 use crate::section::Section;
 
-pub fn convert(section: &Section, has_labels: bool) -> Vec<Node> {
+pub fn convert(section: &Section, has_labels: bool) -> Node {
     let kind = kind(section);
     let label = section.text("@label").map(prefix).filter(|prefix| !prefix.is_empty());
     let source = match kind {
@@ -14,10 +14,6 @@ pub fn convert(section: &Section, has_labels: bool) -> Vec<Node> {
         "http" => listener(section, source("http"), 9880)
             .maybe("max-body-size", bytes(section, "body_size_limit").map(Value::bytes))
             .note("only JSON and msgpack are read, and a record keeps its `time` field"),
-        "monitor_agent" | "debug_agent" | "prometheus" | "prometheus_monitor" => {
-            section.leave_out(format!("`{kind}` watches Fluentd itself: use `weir status`"));
-            return section.finish_all(Vec::new());
-        }
         _ => section.stand_in("source", kind),
     };
     let guard = (has_labels && label.is_none() && matches!(kind, "forward" | "http"))
@@ -27,7 +23,7 @@ pub fn convert(section: &Section, has_labels: bool) -> Vec<Node> {
             .set("tag", prefix + "%{@tag}")
             .note("the label, which its blocks take off again")
     });
-    vec![section.finish(source.with(guard).with(label))]
+    section.finish(source.with(guard).with(label))
 }
 
 fn tail(section: &Section) -> Node {
