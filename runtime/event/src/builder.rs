@@ -1,10 +1,11 @@
 //! Writing entries, so that the result is valid without a second look.
 
+use crate::json::KnownKeys;
 use crate::{Batch, Entry, Invalid, Label, Limits, Record, Tag, Time};
 use bytes::Bytes;
 use std::collections::HashMap;
 use weir_record::write::{self, MAP};
-use weir_record::{Encode, Entries, KeyScope, Keys, Raw};
+use weir_record::{Encode, KeyHash, KeyScope, Keys, Pen, Raw};
 
 /// Collects entries, and cuts them into batches.
 pub struct Builder {
@@ -14,13 +15,14 @@ pub struct Builder {
     /// Each batch's label, and the bytes and the entries that come before it.
     cuts: Vec<(Label, usize, usize)>,
     keys: Keys,
+    known: KnownKeys,
     limits: Limits,
 }
 
 impl Builder {
     pub fn new(limits: Limits) -> Builder {
-        let (bytes, cuts, keys) = Default::default();
-        Builder { bytes, len: 0, last_start: 0, cuts, keys, limits }
+        let (bytes, cuts, keys, known) = Default::default();
+        Builder { bytes, len: 0, last_start: 0, cuts, keys, known, limits }
     }
 
     pub fn limits(&self) -> Limits {
@@ -94,9 +96,10 @@ impl Builder {
     }
 
     /// The newest entry.
+    #[inline]
     pub fn last(&self) -> Option<Entry<'_>> {
-        // SAFETY: only finished entries are left in the buffer, and one starts there.
-        unsafe { Entries::trusted(&self.bytes[self.last_start..]) }.next()
+        // SAFETY: only finished entries are left in the buffer, and the last starts there.
+        unsafe { Entry::trusted(&self.bytes[self.last_start..]) }
     }
 
     /// Gives the newest entry a tag. Unless the one before has the same, it starts a new batch,
@@ -150,26 +153,18 @@ impl Builder {
 #[derive(Clone, Copy)]
 pub(crate) struct OpenMap {
     start: usize,
-    len: usize,
     scope: KeyScope,
 }
 
 impl OpenMap {
     #[inline(always)]
     pub fn new(out: &mut Vec<u8>, keys: &Keys) -> OpenMap {
-        OpenMap { start: MAP.open(out), len: 0, scope: keys.open() }
-    }
-
-    /// Notes a field, which the caller writes.
-    #[inline(always)]
-    pub fn note(&mut self, keys: &mut Keys, key: &[u8]) {
-        keys.add(&mut self.scope, key);
-        self.len += 1;
+        OpenMap { start: MAP.open(out), scope: keys.open() }
     }
 
     #[inline(always)]
     pub fn close(self, out: &mut Vec<u8>, keys: &mut Keys) {
-        MAP.close(out, self.start, self.len);
+        MAP.close(out, self.start, keys.count(self.scope));
         if keys.close(self.scope) {
             keep_last_values(out, self.start);
         }
@@ -207,18 +202,28 @@ impl Draft<'_> {
         value.encode(out);
     }
 
+    /// As [`Draft::field`], but all inlined, for the parsers.
+    #[inline(always)]
+    pub(crate) fn text(&mut self, key: &str, value: &str) {
+        self.builder.keys.add(KeyHash::of(key.as_bytes()));
+        let mut pen = Pen::new(&mut self.builder.bytes);
+        pen.text(key);
+        pen.text(value);
+    }
+
     /// Adds a key, whose value the caller must write.
     #[inline(always)]
     pub(crate) fn key(&mut self, key: &str) -> &mut Vec<u8> {
-        self.map.note(&mut self.builder.keys, key.as_bytes());
-        key.encode(&mut self.builder.bytes);
+        self.builder.keys.add(KeyHash::of(key.as_bytes()));
+        Pen::new(&mut self.builder.bytes).text(key);
         &mut self.builder.bytes
     }
 
     /// What a parser needs to write fields itself.
     #[inline]
-    pub(crate) fn parts(&mut self) -> (&mut Vec<u8>, &mut Keys, &mut OpenMap, Limits) {
-        (&mut self.builder.bytes, &mut self.builder.keys, &mut self.map, self.builder.limits)
+    pub(crate) fn parts(&mut self) -> (&mut Vec<u8>, &mut Keys, &mut KnownKeys, Limits) {
+        let Builder { bytes, keys, known, limits, .. } = self.builder;
+        (bytes, keys, known, *limits)
     }
 
     /// Ends the entry.
@@ -235,7 +240,7 @@ impl Draft<'_> {
         time: impl FnOnce(Option<crate::Value>) -> Time,
     ) -> Result<(), Invalid> {
         let builder = &mut *self.builder;
-        let key = key.filter(|key| builder.keys.may_hold(&self.map.scope, key.as_bytes()));
+        let key = key.filter(|key| builder.keys.may_hold(self.map.scope, key.as_bytes()));
         self.map.close(&mut builder.bytes, &mut builder.keys);
         if builder.bytes.len() - self.start > builder.limits.entry_size() {
             return Err(Invalid::TooLarge);

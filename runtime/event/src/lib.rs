@@ -6,6 +6,7 @@
 
 mod batch;
 mod builder;
+mod digits;
 pub mod format;
 #[cfg(not(target_family = "wasm"))]
 pub mod forward;
@@ -15,6 +16,7 @@ pub mod json;
 #[cfg(not(target_family = "wasm"))]
 pub mod msgpack;
 mod pattern;
+mod scan;
 mod tag;
 mod template;
 pub mod text;

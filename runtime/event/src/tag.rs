@@ -24,7 +24,7 @@ impl FromStr for Tag {
     fn from_str(text: &str) -> Result<Tag, Self::Err> {
         if text.len() > LONGEST {
             Err("a tag is longer than 1,024 bytes")
-        } else if text.contains(char::is_control) {
+        } else if crate::text::has_control(text) {
             Err("a tag holds a control character")
         } else {
             Ok(Tag(text.into()))

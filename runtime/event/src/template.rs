@@ -171,6 +171,10 @@ impl Destination {
         if value.is_empty() {
             return out.push('_');
         }
+        let is_plain = |byte| matches!(byte, b' '..0x7f) && !matches!(byte, b'/' | b'\\' | b'%');
+        if value.bytes().all(is_plain) && !value.starts_with('.') {
+            return out.push_str(value);
+        }
         for (at, character) in value.char_indices() {
             if matches!(character, '/' | '\\' | '%')
                 || character.is_control()

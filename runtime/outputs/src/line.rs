@@ -1,8 +1,7 @@
 //! An event as a line of JSON or text.
 
-use std::io::Write;
 use weir_config::Options;
-use weir_event::record::Reader;
+use weir_event::record::{Reader, is_same};
 use weir_event::{Time, json, time};
 
 #[derive(Clone)]
@@ -58,12 +57,15 @@ impl LineFormat {
 
     fn write_with_keys(&self, tag: &str, time: Time, reader: &mut Reader, out: &mut Vec<u8>) {
         let is_added = |key: &str| {
-            [&self.time_key, &self.tag_key].iter().any(|added| added.as_deref() == Some(key))
+            let mut added = [&self.time_key, &self.tag_key].into_iter().flatten();
+            added.any(|added| is_same(added.as_bytes(), key.as_bytes()))
         };
         json::write_fields(reader, out, is_added);
         if let Some(key) = &self.time_key {
             json::write_string(key, out);
-            let _ = write!(out, ":\"{}\",", time::timestamp(time));
+            out.extend_from_slice(b":\"");
+            time::write(time, out);
+            out.extend_from_slice(b"\",");
         }
         if let Some(key) = &self.tag_key {
             json::write_string(key, out);

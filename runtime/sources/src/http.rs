@@ -246,7 +246,7 @@ impl Http {
             let (text, ..) = encoding_rs::UTF_8.decode(body);
             let records: Box<dyn Iterator<Item = &str> + Send> =
                 match kind.contains("ndjson") || kind.contains("jsonl") {
-                    true => Box::new(text.lines()),
+                    true => Box::new(weir_event::text::lines(&text)),
                     false => json::records(&text),
                 };
             let context = format::Context { now, fields: &[], peer: None };

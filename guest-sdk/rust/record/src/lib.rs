@@ -9,15 +9,19 @@
 
 mod keys;
 mod path;
+mod pen;
 mod read;
+mod recall;
 mod time;
 mod validate;
 mod view;
 pub mod write;
 
-pub use keys::{KeyScope, Keys};
+pub use keys::{KeyHash, KeyScope, Keys, is_same};
 pub use path::Path;
+pub use pen::Pen;
 pub use read::{Reader, Token, token};
+pub use recall::Recall;
 pub use time::Time;
 pub use validate::{Invalid, Limits, split_record, validate, validate_record};
 pub use view::{Array, Entries, Entry, Field, Fields, Raw, Record, Value};

@@ -103,18 +103,36 @@ pub fn token<'a>(bytes: &mut &'a [u8]) -> Option<Token<'a, &'a [u8]>> {
 /// Takes the header of an entry off bytes that may be anything.
 #[inline(always)]
 pub(crate) fn entry_header(bytes: &mut &[u8]) -> Option<Time> {
-    if fixed(bytes)? != ENTRY_PREFIX {
-        return None;
-    }
-    let seconds = u32::from_be_bytes(fixed(bytes)?);
-    Time::new(seconds.into(), u32::from_be_bytes(fixed(bytes)?))
+    let mut rest = bytes.strip_prefix(&ENTRY_PREFIX)?;
+    let seconds = u32::from_be_bytes(fixed(&mut rest)?);
+    let time = Time::new(seconds.into(), u32::from_be_bytes(fixed(&mut rest)?))?;
+    *bytes = rest;
+    Some(time)
 }
+
+/// By marker, the size of a nil, a boolean or a number. Anything else has 0.
+pub(crate) static SCALAR_SIZES: [u8; 256] = {
+    let (mut sizes, mut marker) = ([0; 256], 0);
+    while marker < 256 {
+        sizes[marker] = match marker {
+            0x00..=0x7f | 0xe0..=0xff | 0xc0 | 0xc2 | 0xc3 => 1,
+            0xcc | 0xd0 => 2,
+            0xcd | 0xd1 => 3,
+            0xca | 0xce | 0xd2 => 5,
+            0xcb | 0xcf | 0xd3 => 9,
+            _ => 0,
+        };
+        marker += 1;
+    }
+    sizes
+};
 
 const VALID: &str = "a reader stays within validated bytes";
 
 /// Walks valid bytes token by token, for code that visits everything once.
 #[derive(Clone, Copy)]
 pub struct Reader<'a> {
+    /// Empty, or whole tokens of valid bytes (an entry's header is two).
     pub(crate) rest: &'a [u8],
 }
 
@@ -126,20 +144,34 @@ impl<'a> Reader<'a> {
     }
 
     /// The record that the reader stands at. The reader does not move.
-    #[inline]
+    #[inline(always)]
     pub fn peek_record(&self) -> Record<'a> {
-        let mut inside = *self;
-        let Token::Map(len) = inside.token() else { panic!("the reader is not at a map") };
-        Record { len, body: inside }
+        let (len, rest) = match *self.rest {
+            [marker @ 0x80..=0x8f, ref rest @ ..] => ((marker & 0x0f).into(), rest),
+            [0xde, a, b, ref rest @ ..] => (u16::from_be_bytes([a, b]).into(), rest),
+            [0xdf, a, b, c, d, ref rest @ ..] => (u32::from_be_bytes([a, b, c, d]), rest),
+            _ => panic!("the reader is not at a map"),
+        };
+        Record { len, body: Reader { rest } }
+    }
+
+    /// Enters the map that the reader stands at, and says how many fields it has.
+    #[inline(always)]
+    pub fn enter_map(&mut self) -> u32 {
+        let record = self.peek_record();
+        *self = record.body;
+        record.len
     }
 
     /// The next token.
     #[inline(always)]
     pub fn token(&mut self) -> Token<'a> {
+        if let Some(text) = self.short_text() {
+            return Token::Str(text);
+        }
         match token(&mut self.rest).expect(VALID) {
             Token::Str(text) => {
-                // SAFETY: a reader starts at a token of valid bytes, whose strings are UTF-8, and
-                // moves by whole tokens (an entry's header is two).
+                // SAFETY: the strings of valid bytes are UTF-8.
                 Token::Str(unsafe { str::from_utf8_unchecked(text) })
             }
             Token::Nil => Token::Nil,
@@ -158,35 +190,86 @@ impl<'a> Reader<'a> {
     /// The next token, which is a map's key.
     #[inline(always)]
     pub fn key(&mut self) -> &'a str {
-        let Token::Str(key) = self.token() else { panic!("the reader is not at a key") };
+        #[cold]
+        #[inline(never)]
+        fn long(mut reader: Reader<'_>) -> (&str, Reader<'_>) {
+            let Token::Str(key) = reader.token() else { panic!("the reader is not at a key") };
+            (key, reader)
+        }
+        if let [0xa0..=0xbf, ..] = self.rest
+            && let Some(key) = self.short_text()
+        {
+            return key;
+        }
+        let key;
+        (key, *self) = long(*self);
         key
+    }
+
+    /// Takes the next token if it is a string of under 256 bytes, as most are.
+    #[inline(always)]
+    pub fn short_text(&mut self) -> Option<&'a str> {
+        let marker = usize::from(*self.rest.first()?);
+        // SAFETY: the whole token is there, and the strings of valid bytes are UTF-8.
+        unsafe {
+            // Each token's place waits for the one before, so the sums here are kept short.
+            let (header, size) = match marker {
+                0xa0..=0xbf => (1, marker - 0x9f),
+                0xd9 => (2, 2 + usize::from(*self.rest.get_unchecked(1))),
+                _ => return None,
+            };
+            let text = self.rest.get_unchecked(header..size);
+            self.rest = self.rest.get_unchecked(size..);
+            Some(str::from_utf8_unchecked(text))
+        }
+    }
+
+    /// Takes the next token if it is an unsigned integer of up to 32 bits, with no branch on its
+    /// size. Near the end of the bytes, it takes none.
+    #[inline(always)]
+    pub fn short_unsigned(&mut self) -> Option<u32> {
+        let word = u64::from_be_bytes(*self.rest.first_chunk()?);
+        let marker = self.rest[0];
+        if (marker > 0x7f) & !(0xcc..=0xce).contains(&marker) {
+            return None;
+        }
+        let size = usize::from(SCALAR_SIZES[usize::from(marker)]);
+        self.rest = &self.rest[size..];
+        let marker_bits = if size == 1 { 0 } else { 0xff << 56 };
+        Some(((word & !marker_bits) >> (64 - 8 * size)) as u32)
     }
 
     /// Steps over one whole value, and returns its bytes.
     #[inline(always)]
     pub fn raw(&mut self) -> Raw<'a> {
         let start = self.rest;
-        let inner = self.children();
-        if inner != 0 {
-            self.rest = self.after(inner).rest;
+        if !self.skip_simple() {
+            *self = self.after(1);
         }
         Raw { bytes: self.since(start) }
     }
 
-    /// Steps over one token, and says how many values it holds.
+    /// Steps over the next token if it is a short string, a number, a boolean or nil.
     #[inline(always)]
-    fn children(&mut self) -> u64 {
-        match token(&mut self.rest).expect(VALID) {
-            Token::Array(len) => len.into(),
-            Token::Map(len) => 2 * u64::from(len),
-            _ => 0,
+    fn skip_simple(&mut self) -> bool {
+        if self.short_text().is_some() {
+            return true;
         }
+        let size = SCALAR_SIZES[usize::from(*self.rest.first().expect(VALID))];
+        // SAFETY: the whole token is there.
+        self.rest = unsafe { self.rest.get_unchecked(size.into()..) };
+        size != 0
     }
 
     /// The reader as it stands after that many whole values.
     pub(crate) fn after(mut self, mut values: u64) -> Reader<'a> {
         while values != 0 {
-            values = values - 1 + self.children();
+            let children = match token(&mut self.rest).expect(VALID) {
+                Token::Array(len) => len.into(),
+                Token::Map(len) => 2 * u64::from(len),
+                _ => 0,
+            };
+            values = values - 1 + children;
         }
         self
     }
@@ -194,7 +277,7 @@ impl<'a> Reader<'a> {
     /// What the reader has passed since it stood at `start`.
     #[inline(always)]
     pub(crate) fn since(&self, start: &'a [u8]) -> &'a [u8] {
-        &start[..start.len() - self.rest.len()]
+        &start[..start.len().saturating_sub(self.rest.len())]
     }
 
     /// The bytes that are left.

@@ -1,8 +1,11 @@
 //! The check that turns untrusted bytes into a batch or a record.
 
-use crate::read::{entry_header, token};
-use crate::{Keys, Raw, Reader, Record, Token};
+use crate::read::{SCALAR_SIZES, entry_header, token};
+use crate::recall::{first_bytes, words};
+use crate::{KeyHash, Keys, Raw, Reader, Record, Token};
 use std::fmt;
+
+const HIGH_BITS: u64 = 0x8080_8080_8080_8080;
 
 /// The bounds on one event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,7 +98,6 @@ pub fn split_record<'a>(
     depth: usize,
     keys: &mut Keys,
 ) -> Result<(Raw<'a>, &'a [u8]), Invalid> {
-    keys.clear();
     let rest = record(bytes, depth, keys)?;
     Ok((Raw { bytes: &bytes[..bytes.len() - rest.len()] }, rest))
 }
@@ -105,6 +107,7 @@ type Rest<'a> = Result<&'a [u8], Invalid>;
 
 #[inline(always)]
 fn record<'a>(mut bytes: &'a [u8], depth: usize, keys: &mut Keys) -> Rest<'a> {
+    keys.clear();
     match token(&mut bytes).ok_or(Invalid::Malformed)? {
         Token::Map(len) => map(bytes, len, depth, keys),
         _ => Err(Invalid::NotAMap),
@@ -114,19 +117,37 @@ fn record<'a>(mut bytes: &'a [u8], depth: usize, keys: &mut Keys) -> Rest<'a> {
 fn map<'a>(body: &'a [u8], len: u32, depth: usize, keys: &mut Keys) -> Rest<'a> {
     let depth = depth.checked_sub(1).ok_or(Invalid::TooDeep)?;
     let mut bytes = body;
-    let mut scope = keys.open();
+    let scope = keys.open();
     for _ in 0..len {
-        let Token::Str(key) = token(&mut bytes).ok_or(Invalid::Malformed)? else {
-            return Err(Invalid::KeyNotText);
-        };
-        text(key)?;
-        keys.add(&mut scope, key);
+        bytes = key(bytes, keys)?;
         bytes = value(bytes, depth, keys)?;
     }
     if keys.close(scope) && repeats_a_key(Record { len, body: Reader { rest: body } }) {
         return Err(Invalid::RepeatedKey);
     }
     Ok(bytes)
+}
+
+#[inline(always)]
+fn key<'a>(bytes: &'a [u8], keys: &mut Keys) -> Rest<'a> {
+    let window = bytes.first_chunk();
+    if let Some((len, &hash)) = window.and_then(|window| keys.checked.expect(window)) {
+        keys.add(hash);
+        return Ok(&bytes[len..]);
+    }
+    let mut rest = bytes;
+    let Token::Str(key) = token(&mut rest).ok_or(Invalid::Malformed)? else {
+        return Err(Invalid::KeyNotText);
+    };
+    if after_short_ascii(bytes).is_none() {
+        text(key)?;
+    }
+    let hash = KeyHash::of(key);
+    keys.add(hash);
+    if let Some(window) = window {
+        keys.checked.learn(window, bytes.len() - rest.len(), hash);
+    }
+    Ok(rest)
 }
 
 #[cold]
@@ -142,7 +163,24 @@ fn array<'a>(body: &'a [u8], len: u32, depth: usize, keys: &mut Keys) -> Rest<'a
 }
 
 #[inline(always)]
-fn value<'a>(mut bytes: &'a [u8], depth: usize, keys: &mut Keys) -> Rest<'a> {
+fn value<'a>(bytes: &'a [u8], depth: usize, keys: &mut Keys) -> Rest<'a> {
+    if let Some(rest) = after_short_ascii(bytes) {
+        return Ok(rest);
+    }
+    match *bytes {
+        [0xd9, len, ref rest @ ..] => {
+            let (content, rest) = rest.split_at_checked(len.into()).ok_or(Invalid::Malformed)?;
+            text(content).map(|()| rest)
+        }
+        [marker, ..] if let size @ 1.. = SCALAR_SIZES[usize::from(marker)] => {
+            bytes.get(size.into()..).ok_or(Invalid::Malformed)
+        }
+        _ => any_value(bytes, depth, keys),
+    }
+}
+
+#[inline(never)]
+fn any_value<'a>(mut bytes: &'a [u8], depth: usize, keys: &mut Keys) -> Rest<'a> {
     match token(&mut bytes).ok_or(Invalid::Malformed)? {
         Token::Str(content) => text(content).map(|()| bytes),
         Token::Array(len) => array(bytes, len, depth, keys),
@@ -151,20 +189,29 @@ fn value<'a>(mut bytes: &'a [u8], depth: usize, keys: &mut Keys) -> Rest<'a> {
     }
 }
 
+/// Steps over an ASCII string of under 32 bytes, with no branch on its length. It looks at 32
+/// bytes, so it finds none near the end.
+#[inline(always)]
+fn after_short_ascii(bytes: &[u8]) -> Option<&[u8]> {
+    let [marker @ 0xa0..=0xbf, rest @ ..] = bytes else { return None };
+    let len = usize::from(*marker) - 0xa0;
+    let pairs = words(rest.first_chunk::<32>()?).zip(words(first_bytes(len)));
+    (pairs.fold(0, |all, (word, mask)| all | word & mask) & HIGH_BITS == 0).then(|| &rest[len..])
+}
+
 #[inline(always)]
 fn text(bytes: &[u8]) -> Result<(), Invalid> {
-    // Overlapping words cover a short string without a loop over its bytes.
-    let all = if let Some(last) = bytes.last_chunk() {
-        let words = bytes.as_chunks().0.iter();
-        words.fold(u64::from_ne_bytes(*last), |all, word| all | u64::from_ne_bytes(*word))
-    } else if let (Some(head), Some(tail)) = (bytes.first_chunk(), bytes.last_chunk()) {
-        (u32::from_ne_bytes(*head) | u32::from_ne_bytes(*tail)).into()
-    } else {
-        bytes.iter().fold(0, |all, &byte| all | u64::from(byte))
+    #[cfg(not(target_family = "wasm"))]
+    use simdutf8::basic::from_utf8;
+    #[cfg(target_family = "wasm")]
+    use std::str::from_utf8;
+
+    // Four pieces, which may overlap, cover a line of usual length with no branch on it.
+    let is_usual_ascii = (32..=128).contains(&bytes.len()) && {
+        let last = bytes.len() - 32;
+        let pieces = [0, last.min(32), last.min(64), last].into_iter();
+        let all = pieces.flat_map(|at| words(&bytes[at..][..32])).fold(0, |all, word| all | word);
+        all & HIGH_BITS == 0
     };
-    if all & 0x8080_8080_8080_8080 == 0 || str::from_utf8(bytes).is_ok() {
-        Ok(())
-    } else {
-        Err(Invalid::NotUtf8)
-    }
+    if is_usual_ascii || from_utf8(bytes).is_ok() { Ok(()) } else { Err(Invalid::NotUtf8) }
 }

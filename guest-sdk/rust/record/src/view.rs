@@ -1,5 +1,6 @@
 //! Borrowed views of valid bytes.
 
+use crate::keys::is_same;
 use crate::read::ENTRY_HEADER;
 use crate::{Path, Reader, Time, Token};
 use std::fmt;
@@ -57,6 +58,15 @@ pub struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
+    /// Views bytes without checking them. `None` if there are none.
+    ///
+    /// # Safety
+    /// They must be a valid batch of at most one entry.
+    #[inline]
+    pub unsafe fn trusted(bytes: &'a [u8]) -> Option<Entry<'a>> {
+        Some(Entry { time: Reader { rest: bytes }.entry()?, bytes })
+    }
+
     /// The whole entry, as it is encoded.
     #[inline]
     pub fn bytes(&self) -> &'a [u8] {
@@ -105,8 +115,13 @@ impl<'a> Raw<'a> {
     }
 
     /// Decodes the value. A container's content stays encoded.
-    #[inline]
+    #[inline(always)]
     pub fn value(self) -> Value<'a> {
+        self.reader().short_text().map_or_else(|| self.any_value(), Value::Str)
+    }
+
+    #[inline]
+    fn any_value(self) -> Value<'a> {
         let mut body = self.reader();
         match body.token() {
             Token::Nil => Value::Nil,
@@ -240,7 +255,14 @@ impl<'a> Record<'a> {
     /// A field's value, still encoded.
     #[inline]
     pub fn raw(self, key: &str) -> Option<Raw<'a>> {
-        self.fields().find(|field| field.key == key).map(|field| field.value)
+        let mut reader = self.body;
+        for _ in 0..self.len {
+            if is_same(reader.key().as_bytes(), key.as_bytes()) {
+                return Some(reader.raw());
+            }
+            reader.raw();
+        }
+        None
     }
 
     /// A field's value.

@@ -1,10 +1,10 @@
 //! Encoding, always in msgpack's shortest form.
 
 use crate::read::ENTRY_PREFIX;
-use crate::{Raw, Reader, Time, Value};
+use crate::{Pen, Raw, Reader, Time, Value};
 use std::borrow::Cow;
-use std::fmt;
-use std::io::Write;
+use std::fmt::{self, Write};
+use std::hint::select_unpredictable;
 
 /// The part of an entry that comes before its record.
 #[inline]
@@ -40,14 +40,26 @@ impl Shape {
     /// Writes the header for a known length.
     #[inline(always)]
     pub fn header(self, out: &mut Vec<u8>, len: usize) {
+        self.put_header(&mut Pen::new(out), len);
+    }
+
+    #[inline(always)]
+    fn put_header(self, pen: &mut Pen, len: usize) {
+        let (header, width) = self.encode(len);
+        pen.put_start(&header.to_le_bytes(), width);
+    }
+
+    /// The header's bytes, with the first as the lowest, and how many they are.
+    #[inline(always)]
+    fn encode(self, len: usize) -> (u64, usize) {
         if len < self.short.1 {
-            out.push(self.short.0 | len as u8);
+            (u64::from(self.short.0) | len as u64, 1)
         } else if let (Some(marker), Ok(len)) = (self.byte, u8::try_from(len)) {
-            out.extend_from_slice(&[marker, len]);
+            (u64::from(marker) | u64::from(len) << 8, 2)
         } else if let Ok(len) = u16::try_from(len) {
-            marked(out, self.wide, len.to_be_bytes());
+            (u64::from(self.wide) | u64::from(len.swap_bytes()) << 8, 3)
         } else {
-            marked(out, self.wide + 1, (len as u32).to_be_bytes());
+            (u64::from(self.wide + 1) | u64::from((len as u32).swap_bytes()) << 8, 5)
         }
     }
 
@@ -64,44 +76,70 @@ impl Shape {
         if len < self.short.1 {
             out[start] = self.short.0 | len as u8;
         } else {
-            self.widen(out, start, len);
+            self.close_in(1, out, start, len);
         }
     }
 
-    fn widen(self, out: &mut Vec<u8>, start: usize, len: usize) {
-        let end = out.len();
-        self.header(out, len);
-        let width = out.len() - end;
-        let mut header = [0; 5];
-        header[..width].copy_from_slice(&out[end..]);
-        out.copy_within(start + 1..end, start + width);
-        out[start..start + width].copy_from_slice(&header[..width]);
-        out.pop();
+    /// Ends a value for whose header `left` bytes were left at `start`. If it takes more or fewer,
+    /// the content is moved.
+    #[inline]
+    pub fn close_in(self, left: usize, out: &mut Vec<u8>, start: usize, len: usize) {
+        let (header, width) = self.encode(len);
+        if width != left {
+            let end = out.len();
+            out.extend_from_slice(&[0; 4]);
+            out.copy_within(start + left..end, start + width);
+            out.truncate(end + width - left);
+        }
+        match (&mut out[start..start + width], header.to_le_bytes()) {
+            ([marker], [a, ..]) => *marker = a,
+            ([marker, len], [a, b, ..]) => (*marker, *len) = (a, b),
+            (wide, header) => wide.copy_from_slice(&header[..width]),
+        }
     }
 }
 
 #[inline(always)]
 fn marked<const N: usize>(out: &mut Vec<u8>, marker: u8, bytes: [u8; N]) {
-    out.push(marker);
-    out.extend_from_slice(&bytes);
+    Pen::new(out).put_between([marker], &bytes, N, []);
 }
 
 /// Appends bytes that are usually few, for which a call to `memcpy` would be most of the cost.
 #[inline(always)]
 pub fn append(out: &mut Vec<u8>, bytes: &[u8]) {
+    Pen::new(out).append(bytes);
+}
+
+impl Pen<'_> {
+    /// Writes a msgpack string.
     #[inline(always)]
-    fn overlapping<const N: usize>(out: &mut Vec<u8>, bytes: &[u8]) {
-        let start = out.len();
-        out.extend_from_slice(&bytes[..N]);
-        out.truncate(start + bytes.len() - N);
-        out.extend_from_slice(&bytes[bytes.len() - N..]);
+    pub fn text(&mut self, text: &str) {
+        STR.put_header(self, text.len());
+        self.append(text.as_bytes());
     }
-    match bytes.len() {
-        0..4 => bytes.iter().for_each(|&byte| out.push(byte)),
-        4..8 => overlapping::<4>(out, bytes),
-        8..16 => overlapping::<8>(out, bytes),
-        16..=32 => overlapping::<16>(out, bytes),
-        _ => out.extend_from_slice(bytes),
+
+    /// Writes the first `len` bytes, which are under 32, as a msgpack string.
+    #[inline(always)]
+    pub fn short_text(&mut self, window: &[u8; 32], len: usize) {
+        self.put_between([STR.short.0 | len as u8], window, len % 32, []);
+    }
+
+    /// Writes a msgpack integer. Its size is hard to foresee, so no branch depends on it.
+    #[inline(always)]
+    pub fn unsigned(&mut self, number: u64) {
+        let class =
+            u8::from(number > 0xff) + u8::from(number > 0xffff) + u8::from(number >> 32 > 0);
+        let width = 1 << class;
+        let payload = (number << (64 - 8 * width)).to_be_bytes();
+        let (marker, width) =
+            select_unpredictable(number < 0x80, (number as u8, 0), (0xcc + class, width));
+        self.put_between([marker], &payload, width, []);
+    }
+
+    /// Writes a msgpack float.
+    #[inline(always)]
+    pub fn float(&mut self, number: f64) {
+        self.put_between([0xcb], &number.to_be_bytes(), 8, []);
     }
 }
 
@@ -141,7 +179,7 @@ encode! {
     impl for usize: |value, out| unsigned(out, *value as u64);
     impl for i32: |value, out| signed(out, (*value).into());
     impl for i64: |value, out| signed(out, *value);
-    impl for f64: |value, out| marked(out, 0xcb, value.to_be_bytes());
+    impl for f64: |value, out| Pen::new(out).float(*value);
     impl for str: |text, out| string(out, text);
     impl for String: |text, out| string(out, text);
     impl for Cow<'_, str>: |text, out| string(out, text);
@@ -176,24 +214,25 @@ fn sized(out: &mut Vec<u8>, kind: Shape, bytes: &[u8]) {
 
 #[inline]
 fn string(out: &mut Vec<u8>, text: &str) {
-    sized(out, STR, text.as_bytes());
+    Pen::new(out).text(text);
 }
 
 fn formatted(out: &mut Vec<u8>, text: fmt::Arguments) {
+    struct Text<'a>(&'a mut Vec<u8>);
+    impl Write for Text<'_> {
+        fn write_str(&mut self, piece: &str) -> fmt::Result {
+            append(self.0, piece.as_bytes());
+            Ok(())
+        }
+    }
     let start = STR.open(out);
-    out.write_fmt(text).expect("a Display implementation failed");
+    Text(out).write_fmt(text).expect("a Display implementation failed");
     STR.close(out, start, out.len() - start - 1);
 }
 
 #[inline(always)]
 fn unsigned(out: &mut Vec<u8>, number: u64) {
-    match number {
-        0..0x80 => out.push(number as u8),
-        0x80..0x100 => marked(out, 0xcc, [number as u8]),
-        0x100..0x1_0000 => marked(out, 0xcd, (number as u16).to_be_bytes()),
-        0x1_0000..0x1_0000_0000 => marked(out, 0xce, (number as u32).to_be_bytes()),
-        _ => marked(out, 0xcf, number.to_be_bytes()),
-    }
+    Pen::new(out).unsigned(number);
 }
 
 #[inline]

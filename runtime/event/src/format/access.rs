@@ -1,6 +1,6 @@
 //! The common and combined access logs of nginx and Apache. A `-` is a field that is not there.
 
-use super::{Unparsed, split_quoted, split_word, unescaped};
+use super::{Unparsed, split_at_byte, split_quoted, split_word, unescaped};
 use crate::Draft;
 use std::net::IpAddr;
 
@@ -13,43 +13,59 @@ fn fields(line: &str, draft: &mut Draft) -> Option<()> {
     let (mut ident, mut rest) = split_addresses(rest);
     // Debian's Apache puts the virtual host first, which moves the client to the second place.
     if ident != "-" && ident.split(',').next()?.parse::<IpAddr>().is_ok() {
-        text(draft, "vhost", address);
+        text(draft, "vhost", address, true);
         address = ident;
         (ident, rest) = split_word(rest);
     }
     // A user's name may hold spaces and brackets, but its quotes are escaped.
-    let (before, rest) = rest.split_once("] \"")?;
-    let (user, time) = before.rsplit_once(" [")?;
+    let (before, rest) = split_request(rest)?;
+    let bracket = before.as_bytes().windows(2).rposition(|pair| pair == b" [")?;
+    let (user, time) = (&before[..bracket], &before[bracket + 2..]);
     let (request, rest) = split_quoted(rest)?;
     let (status, rest) = split_word(rest.strip_prefix(' ')?);
     let (bytes, mut rest) = split_word(rest);
 
-    for (key, value) in [("remote_addr", address), ("ident", ident), ("user", user), ("time", time)]
-    {
-        text(draft, key, value);
-    }
+    // Most lines have no escape, which spares a search of each field.
+    let has_escapes = split_at_byte(line, b'\\').is_some();
+    text(draft, "remote_addr", address, has_escapes);
+    text(draft, "ident", ident, has_escapes);
+    text(draft, "user", user, has_escapes);
+    text(draft, "time", time, has_escapes);
     let (method, target) = split_word(request);
     if !method.is_empty() && !target.is_empty() && method.bytes().all(|b| b.is_ascii_uppercase()) {
-        let versioned = target.rsplit_once(' ').filter(|(_, last)| last.starts_with("HTTP/"));
+        let versioned = (target.bytes().rposition(|byte| byte == b' '))
+            .map(|at| (&target[..at], &target[at + 1..]))
+            .filter(|(_, last)| last.starts_with("HTTP/"));
         let (path, protocol) = versioned.unwrap_or((target, "-"));
-        for (key, value) in [("method", method), ("path", path), ("protocol", protocol)] {
-            text(draft, key, value);
-        }
+        text(draft, "method", method, false);
+        text(draft, "path", path, has_escapes);
+        text(draft, "protocol", protocol, has_escapes);
     } else {
-        text(draft, "request", request);
+        text(draft, "request", request, has_escapes);
     }
     draft.field("status", status.parse::<u16>().ok()?);
     // Apache writes `-` for an empty body.
     draft.field("bytes", if bytes == "-" { 0 } else { bytes.parse::<u64>().ok()? });
     for key in ["referer", "user_agent", "forwarded_for"] {
         let Some((value, after)) = rest.strip_prefix('"').and_then(split_quoted) else { break };
-        text(draft, key, value);
+        text(draft, key, value, has_escapes);
         rest = after.trim_ascii_start();
     }
     if !rest.trim_ascii().is_empty() {
         draft.field("extra", rest);
     }
     Some(())
+}
+
+/// Splits at the first `] "`.
+fn split_request(text: &str) -> Option<(&str, &str)> {
+    let mut rest = text;
+    loop {
+        rest = split_at_byte(rest, b']')?.1;
+        if let Some(request) = rest.strip_prefix(" \"") {
+            return Some((&text[..text.len() - rest.len() - 1], request));
+        }
+    }
 }
 
 /// Splits off a word, or the list `a, b, c` that a server behind proxies logs as the client.
@@ -63,9 +79,10 @@ fn split_addresses(text: &str) -> (&str, &str) {
     (&text[..len], rest)
 }
 
-fn text(draft: &mut Draft, key: &str, value: &str) {
+#[inline(always)]
+fn text(draft: &mut Draft, key: &str, value: &str, has_escapes: bool) {
     // Apache writes `""` for a user whose name is empty.
     if value != "-" && value != "\"\"" {
-        draft.field(key, unescaped(value));
+        draft.text(key, &if has_escapes { unescaped(value) } else { value.into() });
     }
 }

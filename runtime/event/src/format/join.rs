@@ -4,7 +4,7 @@
 
 use super::Unparsed;
 use crate::time::TimeReader;
-use crate::{Builder, Limits, Time, json, text};
+use crate::{Builder, Limits, Time, json, scan, text};
 use jiff::tz::TimeZone;
 use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
@@ -105,11 +105,14 @@ impl Joiner {
             None => self.line(held, 0, line, 0, emit),
             Some(_) if line.trim_ascii().is_empty() => {}
             Some(Container::Cri) => {
-                let mut parts = line.splitn(4, |&byte| byte == b' ');
-                let mut part = || parts.next().unwrap_or_default();
-                let (time, stream, flags, text) = (part(), part(), part(), part());
+                let mut text = line;
+                let [time, stream, flags] = [(); 3].map(|()| {
+                    let (word, rest) = text.split_at(scan::first_of(text, [b' ']));
+                    text = rest.get(1..).unwrap_or_default();
+                    word
+                });
                 let envelope = self
-                    .envelope(&text::lossy(time), &text::lossy(stream))
+                    .envelope(time, stream)
                     .filter(|_| matches!(flags, [b'P' | b'F'] | [b'P' | b'F', b':', ..]));
                 let envelope = envelope.ok_or(Unparsed::Mismatch("not a CRI log line"))?;
                 self.piece(held, envelope, text, flags[0] == b'F', emit);
@@ -119,8 +122,10 @@ impl Joiner {
                 json::read_object(&text::lossy(line), self.envelopes.draft())?
                     .finish(Time::default())?;
                 let field = |key| self.envelopes.last()?.record().get(key)?.as_str();
-                let parts =
-                    || Some((self.envelope(field("time")?, field("stream")?)?, field("log")?));
+                let parts = || {
+                    let (time, stream) = (field("time")?.as_bytes(), field("stream")?.as_bytes());
+                    Some((self.envelope(time, stream)?, field("log")?))
+                };
                 let (envelope, text) =
                     parts().ok_or(Unparsed::Mismatch("not a Docker log line"))?;
                 let line =
@@ -138,8 +143,9 @@ impl Joiner {
         held.skipping[stream] = false;
     }
 
-    fn envelope(&self, time: &str, stream: &str) -> Option<(usize, u64)> {
-        Some((STREAMS.iter().position(|name| *name == stream)?, self.times.iso(time)?.nanos()))
+    fn envelope(&self, time: &[u8], stream: &[u8]) -> Option<(usize, u64)> {
+        let stream = STREAMS.iter().position(|name| name.as_bytes() == stream)?;
+        Some((stream, self.times.iso(time)?.nanos()))
     }
 
     fn piece(

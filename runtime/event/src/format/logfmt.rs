@@ -1,15 +1,17 @@
 //! `key=value key="a value" flag`. Values stay text, and a key alone is `true`.
 
 use super::{Unparsed, split_quoted, unescaped};
-use crate::Draft;
+use crate::{Draft, scan};
 
-const BLANK: [char; 2] = [' ', '\t'];
+fn after_blanks(text: &str) -> &str {
+    &text[text.bytes().take_while(|byte| matches!(byte, b' ' | b'\t')).count()..]
+}
 
 pub fn read(line: &str, draft: &mut Draft) -> Result<(), Unparsed> {
-    let mut rest = line.trim_start_matches(BLANK);
+    let mut rest = after_blanks(line);
     let mut pairs = 0;
     while !rest.is_empty() {
-        let (key, after) = rest.split_at(rest.find([' ', '\t', '=', '"']).unwrap_or(rest.len()));
+        let (key, after) = rest.split_at(scan::first_of(rest, *b" \t=\""));
         if key.is_empty() {
             return Err(Unparsed::Mismatch("not logfmt: a value has no key"));
         }
@@ -20,14 +22,14 @@ pub fn read(line: &str, draft: &mut Draft) -> Result<(), Unparsed> {
             draft.field(key, unescaped(value));
         } else if let Some(bare) = after.strip_prefix('=') {
             let value;
-            (value, rest) = bare.split_once(BLANK).unwrap_or((bare, ""));
+            (value, rest) = bare.split_at(scan::first_of(bare, *b" \t"));
             draft.field(key, value);
         } else {
             rest = after;
             draft.field(key, true);
         }
         pairs += usize::from(after.starts_with('='));
-        rest = rest.trim_start_matches(BLANK);
+        rest = after_blanks(rest);
     }
     if pairs == 0 { Err(Unparsed::Mismatch("not logfmt: there is no key=value")) } else { Ok(()) }
 }

@@ -11,8 +11,9 @@ pub use frame::{Frame, Framer};
 pub use join::{Container, Held, Joined, Joiner, Multiline, Rule};
 
 use crate::time::TimeReader;
-use crate::{Builder, Draft, Invalid, Record, Time, Value, json, text};
-use regex::Regex;
+use crate::{Builder, Draft, Invalid, Record, Time, Value, json, scan, text};
+use regex::{CaptureLocations, Regex};
+use std::borrow::Cow;
 
 /// How a line becomes a record.
 #[derive(Clone, Debug)]
@@ -87,16 +88,23 @@ pub struct Parser {
     format: Format,
     time_key: String,
     times: TimeReader,
+    /// Room for the groups of a regex.
+    groups: Option<CaptureLocations>,
     pub unreadable_times: UnreadableTimes,
 }
 
 impl Parser {
     pub fn new(format: Format, time_key: String, times: TimeReader) -> Parser {
-        Parser { format, time_key, times, unreadable_times: UnreadableTimes::default() }
+        Parser {
+            format,
+            time_key,
+            times,
+            groups: None,
+            unreadable_times: UnreadableTimes::default(),
+        }
     }
 
     /// Adds the line's event to the builder, or adds nothing.
-    #[inline]
     pub fn parse(
         &mut self,
         line: &str,
@@ -108,13 +116,16 @@ impl Parser {
         let mut time = context.now;
         match &self.format {
             Format::Text => {
-                draft.field("message", line);
+                draft.text("message", line);
                 time_key = None;
             }
             Format::Json => draft = json::read_object(line, draft)?,
             Format::Logfmt => logfmt::read(line, &mut draft)?,
             Format::Access => access::read(line, &mut draft)?,
-            Format::Regex(regex) => read_groups(regex, line, &mut draft)?,
+            Format::Regex(regex) => {
+                let groups = self.groups.get_or_insert_with(|| regex.capture_locations());
+                read_groups(regex, groups, line, &mut draft)?
+            }
             Format::SyslogFile | Format::SyslogWire => {
                 let wire = matches!(self.format, Format::SyslogWire);
                 let message = syslog::Message::parse(line, wire, &self.times, context.now);
@@ -141,46 +152,59 @@ impl Parser {
     }
 }
 
-fn read_groups(regex: &Regex, line: &str, draft: &mut Draft) -> Result<(), Unparsed> {
-    let groups =
-        regex.captures(line).ok_or(Unparsed::Mismatch("the line does not fit the regex"))?;
-    for (name, group) in regex.capture_names().zip(groups.iter()) {
-        if let (Some(name), Some(group)) = (name, group) {
-            draft.field(name, group.as_str());
+fn read_groups(
+    regex: &Regex,
+    groups: &mut CaptureLocations,
+    line: &str,
+    draft: &mut Draft,
+) -> Result<(), Unparsed> {
+    regex
+        .captures_read(groups, line)
+        .ok_or(Unparsed::Mismatch("the line does not fit the regex"))?;
+    for (index, name) in regex.capture_names().enumerate() {
+        if let (Some(name), Some((start, end))) = (name, groups.get(index)) {
+            draft.field(name, &line[start..end]);
         }
     }
     Ok(())
 }
 
 /// Splits what follows an opening quote at the closing one, stepping over backslash escapes.
+#[inline]
 fn split_quoted(text: &str) -> Option<(&str, &str)> {
     let mut at = 0;
     loop {
-        at += memchr::memchr2(b'"', b'\\', text.as_bytes().get(at..)?)?;
-        if text.as_bytes()[at] == b'"' {
+        at += scan::first_of(text.as_bytes().get(at..)?, *b"\"\\");
+        if *text.as_bytes().get(at)? == b'"' {
             return Some((&text[..at], &text[at + 1..]));
         }
         at += 2;
     }
 }
 
-/// Splits at the first space. The words are short, so a plain loop is the fastest search.
+/// Splits at the first of an ASCII character.
+#[inline(always)]
+fn split_at_byte(text: &str, byte: u8) -> Option<(&str, &str)> {
+    let at = scan::first_of(text, [byte]);
+    (at < text.len()).then(|| (&text[..at], &text[at + 1..]))
+}
+
+/// Splits at the first space.
 #[inline(always)]
 fn split_word(text: &str) -> (&str, &str) {
-    match text.bytes().position(|byte| byte == b' ') {
-        Some(at) => (&text[..at], &text[at + 1..]),
-        None => (text, ""),
-    }
+    split_at_byte(text, b' ').unwrap_or((text, ""))
 }
 
 /// Undoes C-style escapes. If they spell bytes that are not UTF-8, the text stays as it is.
-fn unescaped(text: &str) -> std::borrow::Cow<'_, str> {
-    if !text.contains('\\') {
-        return text.into();
-    }
+#[inline(always)]
+fn unescaped(text: &str) -> Cow<'_, str> {
+    if split_at_byte(text, b'\\').is_none() { text.into() } else { undo_escapes(text) }
+}
+
+fn undo_escapes(text: &str) -> Cow<'_, str> {
     let mut out = Vec::with_capacity(text.len());
     let mut rest = text;
-    while let Some((plain, escape)) = rest.split_once('\\') {
+    while let Some((plain, escape)) = split_at_byte(rest, b'\\') {
         out.extend_from_slice(plain.as_bytes());
         let hex = |len: usize| {
             let mut digits = escape.get(1..=len)?.chars();

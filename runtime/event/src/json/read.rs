@@ -3,11 +3,13 @@
 //! A number that neither a 64-bit integer nor a finite float can hold is kept as text. Half of a
 //! surrogate pair becomes U+FFFD. A bare control character in a string is taken as it is.
 
-use super::plain_prefix;
-use crate::Draft;
+use super::{LONG, special};
 use crate::builder::OpenMap;
-use weir_record::write::{self, ARRAY, STR};
-use weir_record::{Encode, Keys};
+use crate::scan::{self, Padded, WINDOW, Window};
+use crate::{Draft, digits};
+use weir_record::write::{ARRAY, STR};
+use weir_record::{Encode, KeyHash, Keys, Pen, Recall};
+use wide::u8x16;
 
 /// Why a text is not a JSON object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -18,38 +20,48 @@ pub enum Error {
     TooDeep,
 }
 
+/// Short keys with no escapes, as they are written from after the comma through the colon.
+pub(crate) type KnownKeys = Recall<Key>;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Key {
+    content: Window,
+    len: u8,
+    hash: KeyHash,
+}
+
 /// Adds the fields of a JSON object to a draft, which must be dropped after an error.
 pub fn read_object<'a>(text: &str, mut draft: Draft<'a>) -> Result<Draft<'a>, Error> {
-    let (out, keys, map, limits) = draft.parts();
-    // The buffer is moved into the parser, so that its length can stay in a register.
-    let mut parser = Parser { text, out: std::mem::take(out), keys, failure: None };
-    let result = parser.document(map, limits.depth);
-    *out = parser.out;
-    match result {
+    let (out, keys, known, limits) = draft.parts();
+    known.rewind();
+    let room = &mut [0; 2 * WINDOW];
+    let mut parser = Parser { input: Padded::new(text, room), keys, known, failure: None };
+    match parser.document(limits.depth, out) {
         Some(()) => Ok(draft),
         None => Err(parser.failure.unwrap_or(Error::TooDeep)),
     }
 }
 
-/// Each method takes the offset to read at, and returns the offset after what it read.
+/// Each method takes the offset to read at, and returns the offset after what it read. Those that
+/// take a pen are inlined, and handle what is common.
 struct Parser<'a> {
-    text: &'a str,
-    out: Vec<u8>,
+    input: Padded<'a>,
     keys: &'a mut Keys,
+    known: &'a mut KnownKeys,
     failure: Option<Error>,
 }
 
-impl<'a> Parser<'a> {
+impl Parser<'_> {
     #[cold]
     fn expected<T>(&mut self, expected: &'static str, at: usize) -> Option<T> {
-        self.failure = Some(Error::Syntax { expected, at: at.min(self.text.len()) + 1 });
+        self.failure = Some(Error::Syntax { expected, at: at.min(self.input.text().len()) + 1 });
         None
     }
 
     /// The byte at an offset, or 0 past the end.
     #[inline(always)]
     fn byte(&self, at: usize) -> u8 {
-        self.text.as_bytes().get(at).copied().unwrap_or(0)
+        self.input.text().as_bytes().get(at).copied().unwrap_or(0)
     }
 
     /// The next byte that is not white space, and its offset.
@@ -65,36 +77,26 @@ impl<'a> Parser<'a> {
     }
 
     #[inline(always)]
-    fn document(&mut self, map: &mut OpenMap, depth: usize) -> Option<()> {
+    fn document(&mut self, depth: usize, out: &mut Vec<u8>) -> Option<()> {
         let at = match self.next(0) {
-            (b'{', at) => self.fields(at + 1, map, depth)?,
+            (b'{', at) => self.fields(at + 1, depth, out)?,
             (_, at) => return self.expected("`{`", at),
         };
         match self.next(at) {
-            (_, at) if at == self.text.len() => Some(()),
+            (_, at) if at == self.input.text().len() => Some(()),
             (_, at) => self.expected("the end of the line", at),
         }
     }
 
-    #[inline(always)]
-    fn fields(&mut self, mut at: usize, map: &mut OpenMap, depth: usize) -> Option<usize> {
+    fn fields(&mut self, mut at: usize, depth: usize, out: &mut Vec<u8>) -> Option<usize> {
         let depth = depth.checked_sub(1)?;
         if let (b'}', at) = self.next(at) {
             return Some(at + 1);
         }
+        let mut pen = Pen::new(out);
         loop {
-            at = match self.next(at) {
-                (b'"', at) => self.string(
-                    at + 1,
-                    #[inline(always)]
-                    |keys, key| map.note(keys, key),
-                )?,
-                (_, at) => return self.expected("a key in double quotes", at),
-            };
-            at = match self.next(at) {
-                (b':', at) => self.value(at + 1, depth)?,
-                (_, at) => return self.expected("`:`", at),
-            };
+            at = self.key(at, &mut pen)?;
+            at = self.value(at, depth, &mut pen)?;
             at = match self.next(at) {
                 (b',', at) => at + 1,
                 (b'}', at) => return Some(at + 1),
@@ -103,20 +105,60 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn object(&mut self, at: usize, depth: usize) -> Option<usize> {
-        let mut map = OpenMap::new(&mut self.out, self.keys);
-        let at = self.fields(at, &mut map, depth)?;
-        map.close(&mut self.out, self.keys);
+    /// Reads a key and its colon.
+    #[inline(always)]
+    fn key(&mut self, start: usize, pen: &mut Pen) -> Option<usize> {
+        let text = self.input.at(start);
+        if let Some((len, key)) = self.known.expect(text) {
+            pen.short_text(&key.content, key.len.into());
+            self.keys.add(key.hash);
+            return Some(start + len);
+        }
+        let at = match self.next(start) {
+            (b'"', at) => at + 1,
+            (_, at) => return self.expected("a key in double quotes", at),
+        };
+        let Some(len) = self.short_string(at, pen) else {
+            return pen.aside(|out| self.any_key(at, out));
+        };
+        let (end, content) = (self.colon(at + len + 1)?, self.input.at(at));
+        let hash = KeyHash::of(&content[..len]);
+        self.keys.add(hash);
+        self.known.learn(text, end - start, Key { content: *content, len: len as u8, hash });
+        Some(end)
+    }
+
+    #[inline(never)]
+    fn any_key(&mut self, at: usize, out: &mut Vec<u8>) -> Option<usize> {
+        let (at, len) = self.any_string(at, out)?;
+        self.keys.add(KeyHash::of(&out[out.len() - len..]));
+        self.colon(at)
+    }
+
+    #[inline(always)]
+    fn colon(&mut self, at: usize) -> Option<usize> {
+        match self.next(at) {
+            (b':', at) => Some(at + 1),
+            (_, at) => self.expected("`:`", at),
+        }
+    }
+
+    #[inline(never)]
+    fn object(&mut self, at: usize, depth: usize, out: &mut Vec<u8>) -> Option<usize> {
+        let map = OpenMap::new(out, self.keys);
+        let at = self.fields(at, depth, out)?;
+        map.close(out, self.keys);
         Some(at)
     }
 
-    fn array(&mut self, mut at: usize, depth: usize) -> Option<usize> {
+    #[inline(never)]
+    fn array(&mut self, mut at: usize, depth: usize, out: &mut Vec<u8>) -> Option<usize> {
         let depth = depth.checked_sub(1)?;
-        let start = ARRAY.open(&mut self.out);
+        let start = ARRAY.open(out);
         let mut len = 0;
         let mut last = self.next(at);
         while last.0 != b']' {
-            at = self.value(at, depth)?;
+            at = self.value(at, depth, &mut Pen::new(out))?;
             len += 1;
             last = self.next(at);
             if !matches!(last.0, b',' | b']') {
@@ -124,158 +166,199 @@ impl<'a> Parser<'a> {
             }
             at = last.1 + 1;
         }
-        ARRAY.close(&mut self.out, start, len);
+        ARRAY.close(out, start, len);
         Some(last.1 + 1)
     }
 
     #[inline(always)]
-    fn value(&mut self, at: usize, depth: usize) -> Option<usize> {
+    fn value(&mut self, at: usize, depth: usize, pen: &mut Pen) -> Option<usize> {
         let (byte, at) = self.next(at);
         if byte == b'"' {
-            return self.string(at + 1, |_, _| {});
+            return match self.short_string(at + 1, pen) {
+                Some(len) => Some(at + len + 2),
+                None => Some(pen.aside(|out| self.any_string(at + 1, out))?.0),
+            };
+        } else if byte.is_ascii_digit() {
+            return self.number(at, at, pen);
         }
-        match byte {
-            b'0'..=b'9' | b'-' => self.number(at),
-            b'{' => self.object(at + 1, depth),
-            b'[' => self.array(at + 1, depth),
-            b't' => self.word(at, b"true", true),
-            b'f' => self.word(at, b"false", false),
-            _ => self.word(at, b"null", ()),
-        }
-    }
-
-    #[inline(always)]
-    fn word(&mut self, at: usize, word: &[u8], value: impl Encode) -> Option<usize> {
-        if !self.text.as_bytes()[at..].starts_with(word) {
-            return self.expected("a value", at);
-        }
-        value.encode(&mut self.out);
+        let (word, marker): (&[u8], u8) = match byte {
+            b'-' => return pen.aside(|out| self.negative(at, out)),
+            b'{' => return pen.aside(|out| self.object(at + 1, depth, out)),
+            b'[' => return pen.aside(|out| self.array(at + 1, depth, out)),
+            _ => match self.input.at(at) {
+                [b't', b'r', b'u', b'e', ..] => (b"true", 0xc3),
+                [b'f', b'a', b'l', b's', b'e', ..] => (b"false", 0xc2),
+                [b'n', b'u', b'l', b'l', ..] => (b"null", 0xc0),
+                _ => return self.expected("a value", at),
+            },
+        };
+        pen.put([marker]);
         Some(at + word.len())
     }
 
-    /// Reads a string from after its opening quote, and shows its content to `seen`.
+    /// Reads a string from after its opening quote, if it has under 32 bytes and no escape, and
+    /// returns its length.
     #[inline(always)]
-    fn string(&mut self, at: usize, seen: impl FnOnce(&mut Keys, &[u8])) -> Option<usize> {
-        let rest = &self.text.as_bytes()[at..];
-        let len = plain_prefix(rest);
-        if rest.get(len) != Some(&b'"') {
-            let (end, len) = self.escaped_string(at)?;
-            seen(self.keys, &self.out[self.out.len() - len..]);
-            return Some(end);
-        }
-        STR.header(&mut self.out, len);
-        match rest.first_chunk::<32>() {
-            // Copying a fixed size and taking back the excess needs no branch on the length.
-            Some(chunk) if len <= 32 => {
-                let end = self.out.len() + len;
-                self.out.extend_from_slice(chunk);
-                self.out.truncate(end);
-            }
-            _ => write::append(&mut self.out, &rest[..len]),
-        }
-        seen(self.keys, &rest[..len]);
-        Some(at + len + 1)
+    fn short_string(&self, at: usize, pen: &mut Pen) -> Option<usize> {
+        let window = self.input.at(at);
+        let quotes = scan::bits(window, |bytes| bytes.simd_eq(u8x16::splat(b'"')));
+        let escapes = scan::bits(window, backslashes);
+        let len = quotes.trailing_zeros() as usize;
+        (quotes != 0 && escapes & (quotes ^ (quotes - 1)) == 0).then(|| {
+            pen.short_text(window, len);
+            len
+        })
     }
 
-    /// Also returns the length of the content.
-    fn escaped_string(&mut self, mut at: usize) -> Option<(usize, usize)> {
-        let bytes = self.text.as_bytes();
-        let start = STR.open(&mut self.out);
+    /// Reads a string from after its opening quote. Also returns the length of its content.
+    #[inline(never)]
+    fn any_string(&mut self, mut at: usize, out: &mut Vec<u8>) -> Option<(usize, usize)> {
+        let (input, start) = (self.input, out.len());
+        let mut pen = Pen::new(out);
+        // The content is moved if this guess at the size of its header is wrong.
+        let header = if input.text().len() - at > LONG { 3 } else { 2 };
+        pen.put_start(&[0; 4], header);
         loop {
-            let len = plain_prefix(&bytes[at..]);
-            write::append(&mut self.out, &bytes[at..at + len]);
+            let window = input.at(at);
+            let len = scan::first_in(window, special);
+            let Some(&stop) = window.get(len) else {
+                pen.put(*window);
+                at += WINDOW;
+                if header == 3 {
+                    at += scan::copy_unmarked(&input.text().as_bytes()[at..], special, &mut pen);
+                }
+                continue;
+            };
+            pen.put_start(window, len);
             at += len;
-            match bytes.get(at) {
-                Some(b'"') => break,
-                Some(b'\\') => at = self.escape(at + 1)?,
-                Some(&control) => {
-                    self.out.push(control);
+            match stop {
+                b'"' => break,
+                b'\\' => at = self.escapes(at, &mut pen)?,
+                _ if at >= self.input.text().len() => return self.expected("a closing quote", at),
+                control => {
+                    pen.put([control]);
                     at += 1;
                 }
-                None => return self.expected("a closing quote", at),
             }
         }
-        let len = self.out.len() - start - 1;
-        STR.close(&mut self.out, start, len);
+        drop(pen);
+        let len = out.len() - start - header;
+        STR.close_in(header, out, start, len);
         Some((at + 1, len))
     }
 
-    #[inline]
-    fn escape(&mut self, at: usize) -> Option<usize> {
-        let byte = match self.byte(at) {
-            byte @ (b'"' | b'\\' | b'/') => byte,
-            b'b' => 8,
-            b'f' => 12,
-            b'n' => b'\n',
-            b'r' => b'\r',
-            b't' => b'\t',
-            b'u' => return self.unicode(at + 1),
-            _ => return self.expected("one of JSON's escapes after `\\`", at),
-        };
-        self.out.push(byte);
-        Some(at + 1)
-    }
-
-    fn unicode(&mut self, mut at: usize) -> Option<usize> {
-        let Some(mut code) = self.hex(at) else { return self.expected("four hex digits", at) };
-        at += 4;
-        if (0xd800..0xdc00).contains(&code)
-            && self.text.as_bytes()[at..].starts_with(b"\\u")
-            && let Some(low @ 0xdc00..0xe000) = self.hex(at + 2)
-        {
-            code = 0x1_0000 + ((code - 0xd800) << 10) + (low - 0xdc00);
-            at += 6;
+    /// Reads one escape, or a run of `\u`.
+    #[inline(always)]
+    fn escapes(&mut self, mut at: usize, pen: &mut Pen) -> Option<usize> {
+        let letter = self.byte(at + 1);
+        if let byte @ 1.. = ESCAPED[usize::from(letter)] {
+            pen.put([byte]);
+            return Some(at + 2);
+        } else if letter != b'u' {
+            return self.expected("one of JSON's escapes after `\\`", at + 1);
         }
-        let character = char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER);
-        write::append(&mut self.out, character.encode_utf8(&mut [0; 4]).as_bytes());
+        while self.input.at(at).starts_with(b"\\u") {
+            let window = self.input.at(at);
+            let Some(mut code) = hex(&window[2..6]) else {
+                return self.expected("four hex digits", at + 2);
+            };
+            at += 6;
+            if (0xd800..0xdc00).contains(&code)
+                && window[6..8] == *b"\\u"
+                && let Some(low @ 0xdc00..0xe000) = hex(&window[8..12])
+            {
+                code = 0x1_0000 + ((code - 0xd800) << 10) + (low - 0xdc00);
+                at += 6;
+            }
+            let character = char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER);
+            pen.append(character.encode_utf8(&mut [0; 4]).as_bytes());
+        }
         Some(at)
-    }
-
-    fn hex(&self, at: usize) -> Option<u32> {
-        (at..at + 4)
-            .try_fold(0, |code, at| Some(code << 4 | char::from(self.byte(at)).to_digit(16)?))
     }
 
     /// Reads one digit or more into `number`, which wraps around.
     #[inline(always)]
     fn digits(&mut self, start: usize, number: &mut u64) -> Option<usize> {
         let mut at = start;
-        while let digit @ b'0'..=b'9' = self.byte(at) {
-            *number = number.wrapping_mul(10).wrapping_add((digit - b'0').into());
-            at += 1;
+        loop {
+            let (value, count) = digits::read(self.input.at(at).as_chunks().0[0]);
+            *number = number.wrapping_mul(digits::POWERS[count]).wrapping_add(value);
+            at += count;
+            if count < 8 {
+                return if at == start { self.expected("a digit", at) } else { Some(at) };
+            }
         }
-        if at == start { self.expected("a digit", at) } else { Some(at) }
     }
 
+    #[inline(never)]
+    fn negative(&mut self, at: usize, out: &mut Vec<u8>) -> Option<usize> {
+        self.number(at, at + 1, &mut Pen::new(out))
+    }
+
+    /// `first` is the offset after any sign.
     #[inline(always)]
-    fn number(&mut self, start: usize) -> Option<usize> {
-        let first = start + usize::from(self.byte(start) == b'-');
-        let mut digits = 0;
-        let point = self.digits(first, &mut digits)?;
-        if self.byte(first) == b'0' && point > first + 1 {
+    fn number(&mut self, start: usize, first: usize, pen: &mut Pen) -> Option<usize> {
+        let mut number = 0;
+        let point = self.digits(first, &mut number)?;
+        if (self.byte(first) == b'0') & (point > first + 1) {
             return self.expected("a number with no leading zero", first);
         }
         let mut at = point;
         if self.byte(at) == b'.' {
-            at = self.digits(at + 1, &mut digits)?;
+            at = self.digits(at + 1, &mut number)?;
         }
         if self.byte(at) | 0x20 == b'e' {
             let sign = usize::from(matches!(self.byte(at + 1), b'+' | b'-'));
             at = self.digits(at + 1 + sign, &mut 0)?;
         } else if first == start && at == point && at - first <= 19 {
-            digits.encode(&mut self.out);
+            pen.unsigned(number);
             return Some(at);
-        } else if first == start && at > point && at - first <= 16 {
+        } else if at > point && at - first <= 16 {
             // Up to 15 digits and the power of ten are exact as floats, so the quotient is
             // correctly rounded.
-            (digits as f64 / 10u64.pow((at - point - 1) as u32) as f64).encode(&mut self.out);
+            let size = number as i64 as f64 / digits::POWERS[at - point - 1] as i64 as f64;
+            pen.float(if first == start { size } else { -size });
             return Some(at);
         }
-        any_number(&self.text[start..at], at == point, &mut self.out);
+        pen.aside(|out| any_number(&self.input.text()[start..at], at == point, out));
         Some(at)
     }
 }
 
+#[inline(always)]
+fn backslashes(bytes: u8x16) -> u8x16 {
+    bytes.simd_eq(u8x16::splat(b'\\'))
+}
+
+/// What a letter stands for after a backslash, or 0.
+static ESCAPED: [u8; 256] = {
+    let (letters, bytes) = (b"\"\\/bfnrt", b"\"\\/\x08\x0c\n\r\t");
+    let (mut table, mut index) = ([0; 256], 0);
+    while index < letters.len() {
+        table[letters[index] as usize] = bytes[index];
+        index += 1;
+    }
+    table
+};
+
+#[inline(always)]
+fn hex(digits: &[u8]) -> Option<u32> {
+    // Any other byte sets the sign, which then stays.
+    static VALUES: [i8; 256] = {
+        let (mut table, mut byte) = ([-1; 256], 0u8);
+        while byte < 128 {
+            if let Some(value) = (byte as char).to_digit(16) {
+                table[byte as usize] = value as i8;
+            }
+            byte += 1;
+        }
+        table
+    };
+    let value = |digit: &u8| i32::from(VALUES[usize::from(*digit)]);
+    digits.iter().fold(0, |code, digit| code << 4 | value(digit)).try_into().ok()
+}
+
+#[inline(never)]
 fn any_number(text: &str, whole: bool, out: &mut Vec<u8>) {
     if whole && text != "-0" {
         if let Ok(number) = text.parse::<i64>() {

@@ -1,6 +1,9 @@
 //! Where JSON values end, found without parsing them.
 
-/// Follows the brackets of a text that may arrive in pieces, and looks at no byte twice.
+use crate::{scan, text};
+use wide::u8x16;
+
+/// Follows the brackets of a text that may arrive in pieces, and never goes back.
 #[derive(Default)]
 pub struct Scanner {
     at: usize,
@@ -12,17 +15,37 @@ impl Scanner {
     /// The length up to and including the first bracket that leaves none open, or the first comma
     /// outside brackets. Until there is one, each call's bytes must start with the last call's.
     pub fn scan(&mut self, bytes: &[u8]) -> Option<usize> {
-        while let Some(&byte) = bytes.get(self.at) {
-            self.at += 1;
-            match byte {
-                b'"' => self.in_string ^= true,
-                b'\\' if self.in_string => self.at += 1,
-                _ if self.in_string => self.at += super::plain_prefix(&bytes[self.at..]),
-                b'[' | b'{' => self.depth += 1,
-                b']' | b'}' if self.depth > 1 => self.depth -= 1,
-                b',' if self.depth > 0 => {}
-                b']' | b'}' | b',' => return Some(std::mem::take(self).at),
-                _ => {}
+        while let Some(rest @ [_, ..]) = bytes.get(self.at..) {
+            let window = scan::window(rest);
+            let find = |byte| scan::bits(&window, |bytes| bytes.simd_eq(u8x16::splat(byte)));
+            // A step ends at a backslash, since that changes what the next byte means.
+            let len = (find(b'\\').trailing_zeros() as usize).min(rest.len());
+            let counted = ((1u64 << len) - 1) as u32;
+            // Each bit becomes the parity of the quotes up to it.
+            let parity =
+                [1, 2, 4, 8, 16].iter().fold(find(b'"') & counted, |bits, by| bits ^ bits << by);
+            let quoted = if self.in_string { !parity } else { parity };
+            let brackets = scan::bits(&window, |bytes| {
+                let curly = bytes | u8x16::splat(b'[' ^ b'{');
+                curly.simd_eq(u8x16::splat(b'{')) | curly.simd_eq(u8x16::splat(b'}'))
+            });
+            // Inside brackets, a comma ends nothing.
+            let commas = if self.depth == 0 { find(b',') } else { 0 };
+            let mut marks = (brackets | commas) & !quoted & counted;
+            while marks != 0 {
+                let at = marks.trailing_zeros() as usize;
+                marks &= marks - 1;
+                match rest[at] {
+                    b'[' | b'{' => self.depth += 1,
+                    b']' | b'}' if self.depth > 1 => self.depth -= 1,
+                    b',' if self.depth > 0 => {}
+                    _ => return Some(std::mem::take(self).at + at + 1),
+                }
+            }
+            self.in_string = quoted >> 31 == 1;
+            self.at += len;
+            if window.get(len) == Some(&b'\\') {
+                self.at += 1 + usize::from(self.in_string);
             }
         }
         None
@@ -46,7 +69,7 @@ pub fn records(text: &str) -> Box<dyn Iterator<Item = &str> + Send + '_> {
     if trial.is_empty() {
         return Box::new(std::iter::from_fn(move || container(&mut rest)).flat_map(items));
     }
-    Box::new(rest.lines())
+    Box::new(text::lines(rest))
 }
 
 /// The items of an array, or else the value itself.

@@ -3,15 +3,17 @@
 //! A float that is not finite becomes `null`. Binary becomes a string: its text if it is UTF-8,
 //! and base64 otherwise. An extension becomes `{"type": …, "data": base64}`.
 
-use super::{plain_prefix, special};
+use super::{LONG, special};
+use crate::digits;
+use crate::scan::{self, WINDOW};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use std::borrow::Cow;
 use weir_record::write::append;
-use weir_record::{Raw, Reader, Token};
+use weir_record::{Pen, Raw, Reader, Token};
 
 /// Writes the value that the reader stands at, and moves past it.
 pub fn write_value(reader: &mut Reader, out: &mut Vec<u8>) {
-    item(reader, out);
+    item(reader, &mut Pen::new(out));
     out.pop();
 }
 
@@ -32,13 +34,13 @@ pub fn to_text(value: Raw<'_>) -> Cow<'_, str> {
 /// those whose key is `left_out`.
 #[inline]
 pub fn write_fields(reader: &mut Reader, out: &mut Vec<u8>, left_out: impl Fn(&str) -> bool) {
-    let Token::Map(len) = reader.token() else { panic!("the reader is not at a record") };
+    let len = reader.enter_map();
     fields(reader, len, out, left_out);
 }
 
 #[inline(always)]
 fn fields(reader: &mut Reader, len: u32, out: &mut Vec<u8>, left_out: impl Fn(&str) -> bool) {
-    let mut local = *reader;
+    let (mut local, mut pen) = (*reader, Pen::new(out));
     for _ in 0..len {
         let before = local.rest();
         let key = local.key();
@@ -46,92 +48,152 @@ fn fields(reader: &mut Reader, len: u32, out: &mut Vec<u8>, left_out: impl Fn(&s
             local.raw();
             continue;
         }
-        string_in(key, (before, local), b':', out);
-        item(&mut local, out);
+        string::<16>(before, key, local.rest(), b':', &mut pen);
+        item(&mut local, &mut pen);
     }
     *reader = local;
 }
 
 /// Writes a value and a comma.
 #[inline(always)]
-fn item(reader: &mut Reader, out: &mut Vec<u8>) {
+fn item(reader: &mut Reader, pen: &mut Pen) {
     let before = reader.rest();
-    match reader.token() {
-        Token::Str(text) => return string_in(text, (before, *reader), b',', out),
-        Token::Int(number) => append(out, itoa::Buffer::new().format(number).as_bytes()),
-        Token::Float(number) if number.is_finite() => {
-            append(out, zmij::Buffer::new().format_finite(number).as_bytes());
-        }
-        token => *reader = rare_value(token, *reader, out),
+    if let Some(text) = reader.short_text() {
+        return string::<32>(before, text, reader.rest(), b',', pen);
     }
-    out.push(b',');
+    let mut after = *reader;
+    if let Some(number @ ..100_000_000) = after.short_unsigned() {
+        let (text, len) = digits::write(number);
+        *reader = after;
+        return pen.put_between([], &text, len, [b',']);
+    }
+    let before = *reader;
+    *reader = pen.aside(|out| any_value(before, out));
+    pen.put([b',']);
 }
 
-/// Writes the string that a reader has just passed, and then `end`. Whole vectors are copied and
-/// tested, with whatever follows the string in its batch, so a short one takes no branch on its length.
+/// Writes the string that a reader has passed between `before` and `after`, and then `end`. `N`
+/// bytes are tested and copied whatever its length, so that a short one takes no branch on that.
 #[inline(always)]
-fn string_in(text: &str, (before, after): (&[u8], Reader), end: u8, out: &mut Vec<u8>) {
+fn string<const N: usize>(before: &[u8], text: &str, after: &[u8], end: u8, pen: &mut Pen) {
     let len = text.len();
-    let padded = len / 16 * 16 + 16;
-    if let Some(source) = before[before.len() - after.remaining() - len..].get(..padded) {
-        out.reserve(padded + 3);
-        let target = out.spare_capacity_mut().as_mut_ptr().cast::<u8>();
-        let (mut at, mut found) = (0, 0);
-        // SAFETY: `at + 16` never passes `padded`, the source's length, and there is room for
-        // `padded + 3` bytes. The first `len + 3` of them are all written before they are counted.
-        unsafe {
-            target.write(b'"');
-            loop {
-                let chunk = source.as_ptr().add(at).cast::<[u8; 16]>().read();
-                target.add(1 + at).cast::<[u8; 16]>().write(chunk);
-                if len - at < 16 {
-                    found |= special(chunk) & ((1 << (len - at)) - 1);
-                    break;
-                }
-                found |= special(chunk);
-                at += 16;
-            }
-            if found == 0 {
-                target.add(1 + len).cast::<[u8; 2]>().write([b'"', end]);
-                return out.set_len(out.len() + len + 3);
-            }
-        }
+    if let [0xa0..=0xbf, onward @ ..] = before
+        && let Some(window) = onward.first_chunk::<N>()
+        && len <= scan::first_in(window, special)
+    {
+        return pen.put_between([b'"'], window, len, [b'"', end]);
     }
-    write_string(text, out);
-    out.push(end);
+    pen.aside(|out| any_string(&before[before.len() - after.len() - len..], len, out));
+    pen.put([end]);
 }
 
-fn rare_value<'a>(token: Token, mut reader: Reader<'a>, out: &mut Vec<u8>) -> Reader<'a> {
-    match token {
-        Token::Map(len) => {
-            out.push(b'{');
-            fields(&mut reader, len, out, |_| false);
-            close(len, b'}', out);
-        }
-        Token::Array(len) => {
-            out.push(b'[');
-            for _ in 0..len {
-                item(&mut reader, out);
+#[inline(never)]
+fn any_string(mut onward: &[u8], mut left: usize, out: &mut Vec<u8>) {
+    let mut pen = Pen::new(out);
+    pen.put([b'"']);
+    loop {
+        let window = scan::window(onward);
+        let found = scan::bits(&window, special);
+        if left > WINDOW && found == 0 {
+            pen.put(window);
+            let mut len = WINDOW;
+            if left > LONG {
+                len += scan::copy_unmarked(&onward[len..left], special, &mut pen);
             }
-            close(len, b']', out);
+            (onward, left) = (&onward[len..], left - len);
+            continue;
         }
-        Token::Bool(value) => append(out, if value { b"true" } else { b"false" }),
+        let plain = found.trailing_zeros() as usize;
+        if left <= plain {
+            return pen.put_between([], &window, left, [b'"']);
+        }
+        let escape = &ESCAPES[usize::from(onward[plain])];
+        pen.put_start(&window, plain);
+        pen.put_start(escape, escape[7].into());
+        (onward, left) = (&onward[plain + 1..], left - plain - 1);
+    }
+}
+
+/// For each special byte, its escape, and in the last place the length of that.
+static ESCAPES: [[u8; 8]; 0x60] = {
+    let (mut table, mut byte, hex) = ([[0; 8]; 0x60], 0, b"0123456789abcdef");
+    while byte < table.len() {
+        table[byte] = match byte as u8 {
+            b'"' | b'\\' => [b'\\', byte as u8, 0, 0, 0, 0, 0, 2],
+            b'\n' => *b"\\n.....\x02",
+            b'\r' => *b"\\r.....\x02",
+            b'\t' => *b"\\t.....\x02",
+            _ => [b'\\', b'u', b'0', b'0', hex[byte >> 4], hex[byte & 15], 0, 6],
+        };
+        byte += 1;
+    }
+    table
+};
+
+#[inline(never)]
+fn any_value<'a>(mut reader: Reader<'a>, out: &mut Vec<u8>) -> Reader<'a> {
+    match reader.token() {
+        Token::Str(text) => write_string(text, out),
+        Token::Map(len) => return object(reader, len, out),
+        Token::Array(len) => return array(reader, len, out),
+        Token::Bool(value) => Pen::new(out).append(if value { b"true" } else { b"false" }),
+        Token::Int(number) => append(out, itoa::Buffer::new().format(number).as_bytes()),
         Token::BigInt(number) => append(out, itoa::Buffer::new().format(number).as_bytes()),
+        Token::Float(number) if number.is_finite() => float(number, out),
         // A reader of JSON takes it as a double, so a single's shortest digits would change it.
-        Token::Float32(number) if number.is_finite() => {
-            append(out, zmij::Buffer::new().format_finite(f64::from(number)).as_bytes());
-        }
-        Token::Bin(bytes) => match str::from_utf8(bytes) {
-            Ok(text) => write_string(text, out),
-            Err(_) => write_string(&BASE64_STANDARD.encode(bytes), out),
-        },
-        Token::Ext(kind, bytes) => {
-            let data = BASE64_STANDARD.encode(bytes);
-            out.extend_from_slice(format!(r#"{{"type":{kind},"data":"{data}"}}"#).as_bytes());
-        }
+        Token::Float32(number) if number.is_finite() => float(number.into(), out),
+        Token::Bin(bytes) => binary(bytes, out),
+        Token::Ext(kind, bytes) => extension(kind, bytes, out),
         _ => out.extend_from_slice(b"null"),
     }
     reader
+}
+
+#[inline(always)]
+fn float(number: f64, out: &mut Vec<u8>) {
+    // Most floats in logs have few digits. If 15 or fewer give this one, no other such digits do.
+    let millionths = (number * 1e6 + 0.5) as i64;
+    if !(100..100_000_000_000_000).contains(&millionths) || millionths as f64 / 1e6 != number {
+        return append(out, zmij::Buffer::new().format_finite(number).as_bytes());
+    }
+    let (whole, len) = digits::write((millionths / 1_000_000) as u32);
+    let fraction = digits::spread((millionths % 1_000_000) as u32) >> 16;
+    let places = 8 - (fraction | 1).leading_zeros() as usize / 8;
+    let mut pen = Pen::new(out);
+    pen.put_between([], &whole, len, [b'.']);
+    pen.put_start(&(fraction | digits::ZEROS).to_le_bytes(), places);
+}
+
+#[inline(never)]
+fn object<'a>(mut reader: Reader<'a>, len: u32, out: &mut Vec<u8>) -> Reader<'a> {
+    out.push(b'{');
+    fields(&mut reader, len, out, |_| false);
+    close(len, b'}', out);
+    reader
+}
+
+#[inline(never)]
+fn array<'a>(mut reader: Reader<'a>, len: u32, out: &mut Vec<u8>) -> Reader<'a> {
+    out.push(b'[');
+    for _ in 0..len {
+        item(&mut reader, &mut Pen::new(out));
+    }
+    close(len, b']', out);
+    reader
+}
+
+#[inline(never)]
+fn binary(bytes: &[u8], out: &mut Vec<u8>) {
+    match str::from_utf8(bytes) {
+        Ok(text) => write_string(text, out),
+        Err(_) => write_string(&BASE64_STANDARD.encode(bytes), out),
+    }
+}
+
+#[cold]
+fn extension(kind: i8, bytes: &[u8], out: &mut Vec<u8>) {
+    let data = BASE64_STANDARD.encode(bytes);
+    out.extend_from_slice(format!(r#"{{"type":{kind},"data":"{data}"}}"#).as_bytes());
 }
 
 fn close(len: u32, bracket: u8, out: &mut Vec<u8>) {
@@ -142,28 +204,7 @@ fn close(len: u32, bracket: u8, out: &mut Vec<u8>) {
 }
 
 /// Writes a string, in quotes.
+#[inline]
 pub fn write_string(text: &str, out: &mut Vec<u8>) {
-    out.push(b'"');
-    escaped(text.as_bytes(), out);
-    out.push(b'"');
-}
-
-fn escaped(mut bytes: &[u8], out: &mut Vec<u8>) {
-    const HEX: &[u8; 16] = b"0123456789abcdef";
-    loop {
-        let (plain, rest) = bytes.split_at(plain_prefix(bytes));
-        append(out, plain);
-        let Some((&byte, rest)) = rest.split_first() else { return };
-        match byte {
-            b'"' | b'\\' => out.extend_from_slice(&[b'\\', byte]),
-            b'\n' => out.extend_from_slice(b"\\n"),
-            b'\r' => out.extend_from_slice(b"\\r"),
-            b'\t' => out.extend_from_slice(b"\\t"),
-            _ => {
-                let (high, low) = (HEX[usize::from(byte >> 4)], HEX[usize::from(byte & 15)]);
-                out.extend_from_slice(&[b'\\', b'u', b'0', b'0', high, low]);
-            }
-        }
-        bytes = rest;
-    }
+    any_string(text.as_bytes(), text.len(), out);
 }

@@ -16,11 +16,7 @@ pub struct Tags {
 
 impl Tags {
     pub fn read(options: &mut Options) -> weir_config::Result<Tags> {
-        let allowed = options.parse("allow-tags", |text| match text.trim() {
-            // Elsewhere an empty pattern fits every tag, which an unset variable must not grant.
-            "" => Err("`allow-tags` needs a pattern, such as \"app.**\"".into()),
-            text => PatternSet::new([&text.parse::<Pattern>()?]),
-        })?;
+        let allowed = options.parse("allow-tags", allowed_tags)?;
         let template = options.parse("tag", |text| {
             text.parse::<Tag>()?;
             let mut template: Template = text.parse()?;
@@ -42,6 +38,15 @@ impl Tags {
 
     pub fn allows(&self, tag: &str) -> bool {
         self.allowed.as_ref().is_none_or(|allowed| !allowed.matches(tag).is_empty())
+    }
+}
+
+/// Reads the value of `allow-tags`.
+pub fn allowed_tags(text: &str) -> Result<PatternSet, String> {
+    match text.trim() {
+        // Elsewhere an empty pattern fits every tag, which an unset variable must not grant.
+        "" => Err("`allow-tags` needs a pattern, such as \"app.**\"".into()),
+        text => PatternSet::new([&text.parse::<Pattern>()?]),
     }
 }
 

@@ -7,6 +7,7 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use std::borrow::Cow;
 use std::path::Path;
 use weir_event::format::{Context, Held, Joined, Joiner};
+use weir_event::text::Decoder;
 use weir_event::{Time, text};
 use weir_store::Stage;
 use weir_store::letters::Kind;
@@ -184,6 +185,9 @@ impl Lines {
         let context = Context { now: Time::now(), fields: &fields, peer: None };
         self.records.collector.expect(bytes.len());
         let mut start = 0;
+        // Envelopes and joined lines are checked once they are whole.
+        let is_direct = self.joiner.is_none() && span.encoding == UTF_8;
+        let mut decoder = Decoder::new(bytes);
         let ends = feed.ends(bytes).map(|end| (end - feed.len(), end));
         for (end, next) in ends.chain(span.is_last.then_some((bytes.len(), bytes.len()))) {
             let at = start + leading_zeros(&bytes[start..end], feed.len());
@@ -196,7 +200,12 @@ impl Lines {
             while let [text @ .., b'\r'] = line {
                 line = text;
             }
-            self.line(line, context, stream, held, |stream| span.whence(at, stream));
+            let whence = |stream: &Stream| span.whence(at, stream);
+            if is_direct && line.len() <= self.records.limit {
+                self.records.add_text(stream, decoder.lossy(line), context, whence);
+            } else {
+                self.line(line, context, stream, held, whence);
+            }
             if self.records.collector.failures().len() >= MOST_LETTERS && next < bytes.len() {
                 self.records.collector.end(stream);
                 return Split { used: next, skipping: false, is_cut: true };
@@ -295,7 +304,18 @@ impl Records {
         if bytes.len() > self.limit {
             return self.too_large(stream, bytes, &whence(stream));
         }
-        let text = text::lossy(bytes);
+        self.add_text(stream, text::lossy(bytes), context, whence);
+    }
+
+    /// A text that is owned has had bytes replaced.
+    #[inline(always)]
+    fn add_text(
+        &mut self,
+        stream: &mut Stream,
+        text: Cow<str>,
+        context: Context,
+        whence: impl Fn(&Stream) -> String,
+    ) {
         if let Cow::Owned(_) = text {
             self.note_undecodable(stream);
         }

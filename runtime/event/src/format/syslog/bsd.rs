@@ -2,13 +2,10 @@
 
 use super::{Message, split_number};
 use crate::Time;
-use crate::format::split_word;
-use crate::time::{self, TimeReader};
+use crate::format::{split_at_byte, split_word};
+use crate::time::{self, MONTHS, TimeReader};
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
-
-const MONTHS: [&str; 12] =
-    ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
 
 pub fn parse<'a>(line: &'a str, times: &TimeReader, now: Time) -> Message<'a> {
     let mut message = Message { text: line, ..Message::default() };
@@ -110,7 +107,10 @@ fn split_time<'a>(text: &'a str, times: &TimeReader, now: Time) -> Option<(Stamp
         ("Mon" | "Tue" | "Wed" | "Thu" | "Fri" | "Sat" | "Sun", rest) => split_word(rest),
         other => other,
     };
-    let month = MONTHS.iter().position(|month| month.eq_ignore_ascii_case(name))? as i8 + 1;
+    let folded =
+        |name: &str| Some(<[u8; 3]>::try_from(name.as_bytes()).ok()?.map(|byte| byte | 0x20));
+    let name = folded(name);
+    let month = MONTHS.iter().position(|month| folded(month) == name)? as i8 + 1;
     let (day, rest) = split_number(rest.trim_ascii_start(), 1..=2)?;
     let (hour, rest) = split_number(take_year(rest.strip_prefix(' ')?), 1..=2)?;
     let (minute, rest) = split_number(rest.strip_prefix(':')?, 2..=2)?;
@@ -173,7 +173,8 @@ fn split_zone(text: &str) -> (Option<Offset>, &str) {
 }
 
 fn is_host(word: &str) -> bool {
-    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b".-_:".contains(&byte);
+    let allowed =
+        |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'-' | b'_' | b':');
     !word.is_empty() && !word.ends_with(':') && word.bytes().all(allowed)
 }
 
@@ -184,10 +185,10 @@ fn split_ident(text: &str) -> Option<(&str, Option<&str>, &str)> {
     if word.starts_with(['%', '[', '{', ':']) {
         return None;
     }
-    let Some((ident, bracketed)) = word.split_once('[') else {
+    let Some((ident, bracketed)) = split_at_byte(word, b'[') else {
         return Some((word.strip_suffix(':')?, None, rest));
     };
-    let (pid, after) = bracketed.split_once(']')?;
+    let (pid, after) = split_at_byte(bracketed, b']')?;
     let is_number = !pid.is_empty() && pid.bytes().all(|byte| byte.is_ascii_digit());
     let text = match after {
         ":" => rest,

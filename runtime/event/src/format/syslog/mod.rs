@@ -49,10 +49,10 @@ impl<'a> Message<'a> {
 
     #[inline]
     pub fn write(&self, peer: Option<&str>, draft: &mut Draft) {
-        draft.field("message", self.text);
+        draft.text("message", self.text);
         if let Some(priority) = self.priority {
-            draft.field("facility", FACILITIES[priority / 8]);
-            draft.field("severity", SEVERITIES[priority % 8]);
+            draft.text("facility", FACILITIES[priority / 8]);
+            draft.text("severity", SEVERITIES[priority % 8]);
         }
         optional(draft, "host", self.host.or(peer));
         optional(draft, "ident", self.ident);
@@ -68,7 +68,7 @@ impl<'a> Message<'a> {
 #[inline(always)]
 fn optional(draft: &mut Draft, key: &str, value: Option<&str>) {
     if let Some(value) = value {
-        draft.field(key, value);
+        draft.text(key, value);
     }
 }
 
@@ -79,10 +79,11 @@ fn split_priority(line: &str) -> Option<(usize, &str)> {
 }
 
 /// Splits off the number that the text starts with, if it has an allowed count of digits.
-#[inline]
+#[inline(always)]
 fn split_number(text: &str, allowed: std::ops::RangeInclusive<usize>) -> Option<(u64, &str)> {
-    let digits = text.bytes().take_while(u8::is_ascii_digit).count();
-    let value =
-        |digits: &str| digits.bytes().fold(0, |value, digit| value * 10 + u64::from(digit - b'0'));
-    allowed.contains(&digits).then(|| (value(&text[..digits]), &text[digits..]))
+    let (mut value, mut count) = (0, 0);
+    for digit in text.bytes().take(allowed.end() + 1).take_while(u8::is_ascii_digit) {
+        (value, count) = (value * 10 + u64::from(digit - b'0'), count + 1);
+    }
+    allowed.contains(&count).then(|| (value, &text[count..]))
 }

@@ -1,7 +1,8 @@
 //! `1 TIME HOST APP PID MSGID STRUCTURED-DATA MESSAGE`, after the priority.
 
 use super::Message;
-use crate::format::{split_quoted, split_word};
+use crate::format::{split_at_byte, split_quoted, split_word};
+use crate::scan;
 use crate::time::TimeReader;
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -47,21 +48,28 @@ pub fn parse<'a>(line: &'a str, times: &TimeReader) -> Option<Message<'a>> {
     Some(Message { priority: None, time, host, ident, pid, msgid, structured_data, text })
 }
 
+const FEW: usize = 16;
+
 /// Values gathered under their names, in the order in which the names first came.
 struct Grouped<'a, T> {
-    places: HashMap<&'a str, usize>,
+    /// Those of the groups past the first [`FEW`], which are searched in turn.
+    places: Option<HashMap<&'a str, usize>>,
     groups: Vec<(&'a str, T)>,
 }
 
 impl<T> Default for Grouped<'_, T> {
     fn default() -> Self {
-        Grouped { places: HashMap::new(), groups: Vec::new() }
+        Grouped { places: None, groups: Vec::new() }
     }
 }
 
 impl<'a, T: Default> Grouped<'a, T> {
     fn group(&mut self, name: &'a str) -> &mut T {
-        let place = *self.places.entry(name).or_insert(self.groups.len());
+        let place = match self.groups.iter().take(FEW).position(|group| group.0 == name) {
+            Some(place) => place,
+            None if self.groups.len() < FEW => self.groups.len(),
+            None => *self.places.get_or_insert_default().entry(name).or_insert(self.groups.len()),
+        };
         if place == self.groups.len() {
             self.groups.push((name, T::default()));
         }
@@ -78,11 +86,29 @@ impl<'a, T: Default> Grouped<'a, T> {
 }
 
 /// Elements of parameters. The RFC lets a parameter repeat, which makes it an array.
-pub struct StructuredData<'a>(Grouped<'a, Grouped<'a, Vec<Cow<'a, str>>>>);
+pub struct StructuredData<'a>(Grouped<'a, Grouped<'a, Values<'a>>>);
+
+#[derive(Default)]
+enum Values<'a> {
+    #[default]
+    None,
+    One(Cow<'a, str>),
+    Many(Vec<Cow<'a, str>>),
+}
+
+impl<'a> Values<'a> {
+    fn push(&mut self, value: Cow<'a, str>) {
+        match self {
+            Values::None => *self = Values::One(value),
+            Values::One(first) => *self = Values::Many(vec![std::mem::take(first), value]),
+            Values::Many(values) => values.push(value),
+        }
+    }
+}
 
 impl<'a> StructuredData<'a> {
     fn split(mut rest: &'a str) -> Option<(StructuredData<'a>, &'a str)> {
-        let mut elements: Grouped<Grouped<Vec<_>>> = Grouped::default();
+        let mut elements: Grouped<Grouped<Values>> = Grouped::default();
         while let Some(element) = rest.strip_prefix('[') {
             let id;
             (id, rest) = split_name(element)?;
@@ -101,21 +127,23 @@ impl<'a> StructuredData<'a> {
 
     pub fn write(&self, out: &mut Vec<u8>) {
         self.0.write(out, |parameters, out| {
-            parameters.write(out, |values, out| match &values[..] {
-                [value] => value.encode(out),
-                values => values.encode(out),
+            parameters.write(out, |values, out| match values {
+                Values::None => ().encode(out),
+                Values::One(value) => value.encode(out),
+                Values::Many(values) => values.encode(out),
             });
         });
     }
 }
 
 fn split_name(text: &str) -> Option<(&str, &str)> {
-    text.find([' ', '=', ']', '"']).filter(|&end| end > 0).map(|end| text.split_at(end))
+    let end = scan::first_of(text, *b" =]\"");
+    (1..text.len()).contains(&end).then(|| text.split_at(end))
 }
 
 /// Only `"`, `\` and `]` are escaped. Before anything else, a backslash is itself.
 fn unescaped(value: &str) -> Cow<'_, str> {
-    if !value.contains('\\') {
+    if split_at_byte(value, b'\\').is_none() {
         return value.into();
     }
     let mut characters = value.chars().peekable();

@@ -1,5 +1,10 @@
 //! Reading times as logs spell them, and writing them.
 
+mod usual;
+
+pub(crate) use usual::MONTHS;
+pub use usual::write;
+
 use crate::{Time, Value};
 use jiff::civil::DateTime;
 use jiff::fmt::strtime::BrokenDownTime;
@@ -56,11 +61,13 @@ pub(crate) fn offset(text: &str) -> Option<Offset> {
 }
 
 /// The same instant, for jiff.
+#[inline]
 pub fn timestamp(time: Time) -> Timestamp {
     Timestamp::new(time.seconds().into(), time.subsec_nanos() as i32).expect("2106 is in range")
 }
 
 /// The same instant, if an event can have it.
+#[inline]
 pub fn from_timestamp(timestamp: Timestamp) -> Option<Time> {
     Time::new(timestamp.as_second(), timestamp.subsec_nanosecond().try_into().ok()?)
 }
@@ -117,11 +124,15 @@ impl TimeReader {
         let has_year_first = text.bytes().take(4).all(|byte| byte.is_ascii_digit());
         epoch_text(text)
             .or_else(|| has_year_first.then(|| self.iso(text)).flatten())
+            .or_else(|| usual::access(text.as_bytes()).and_then(|(at, zone)| self.place(at, zone)))
             .or_else(|| self.spelled(text, now))
     }
 
     /// Reads ISO 8601, with or without an offset.
-    pub(crate) fn iso(&self, text: &str) -> Option<Time> {
+    pub(crate) fn iso(&self, text: &(impl AsRef<[u8]> + ?Sized)) -> Option<Time> {
+        if let Some((civil, offset)) = usual::iso(text.as_ref()) {
+            return self.place(civil, offset);
+        }
         let pieces = Pieces::parse(text).ok()?;
         let civil = pieces.date().to_datetime(pieces.time().unwrap_or_default());
         self.place(civil, pieces.to_numeric_offset())
@@ -202,6 +213,7 @@ impl TimeReader {
     }
 
     /// The instant of a wall-clock time at an offset, or else in the reader's zone.
+    #[inline(always)]
     pub(crate) fn place(&self, civil: DateTime, offset: Option<Offset>) -> Option<Time> {
         let timestamp = match offset {
             Some(offset) => offset.to_timestamp(civil),
@@ -225,10 +237,11 @@ impl TimeReader {
 /// a month after now, and less than a year before that. 29 February may have to go further, to the
 /// nearest leap year.
 fn likeliest_year(now: Time, mut civil: impl FnMut(i16) -> Option<DateTime>) -> Option<DateTime> {
-    let now = Offset::UTC.to_datetime(timestamp(now));
-    let latest = now + SignedDuration::from_hours(31 * 24);
+    let now = timestamp(now);
+    let latest = Offset::UTC.to_datetime(now + SignedDuration::from_hours(31 * 24));
     let year = latest.year();
     civil(year).filter(|civil| *civil <= latest).or_else(|| civil(year - 1)).or_else(|| {
+        let now = Offset::UTC.to_datetime(now);
         (year - 8..=year + 8).filter_map(civil).min_by_key(|civil| civil.duration_since(now).abs())
     })
 }
