@@ -45,6 +45,19 @@ fn a_difference_is_shown_by_field_and_update_accepts_it() {
 }
 
 #[test]
+fn a_time_from_the_sample_is_never_written_as_now() {
+    let scratch = sampled("");
+    let seconds = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
+    // One of these falls within the run, whenever that is.
+    let events = (seconds..seconds + 300).map(|time| json!({"time": time}).to_string() + "\n");
+    scratch.write("samples/a.jsonl", events.collect::<String>());
+    test(&scratch, &["--update"]).exits(0);
+    let results = scratch.records("samples/a.expected");
+    assert_eq!(results.len(), 300);
+    assert!(results.iter().all(|result| result["time"] != "now"));
+}
+
+#[test]
 fn the_order_of_keys_counts_and_how_a_file_was_saved_does_not() {
     let scratch = sampled("\u{feff}{\"a\": 1, \"b\": \"é\"}\r\n\r\n");
     let expect = |record: &str| {

@@ -6,6 +6,7 @@ use crate::{Case, Compiled, Setup, events, sdk};
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use similar::{Algorithm, DiffTag};
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::{Duration, Instant};
 use weir_event::{Batch, Time, json, time};
@@ -37,6 +38,8 @@ struct Writer<'a> {
     results: Results,
     testing: &'a Testing,
     started: Time,
+    /// The sample's own times since `started`, which will be the same in a later run.
+    given: BTreeSet<Time>,
 }
 
 impl Case {
@@ -49,7 +52,9 @@ impl Case {
             World::Source => vec![Vec::new(); how.polls],
             _ => events::steps(self.events(&rig, &setup.tag)?),
         };
-        let mut writer = Writer { results: Results::default(), testing: how, started };
+        let times = steps.iter().flatten().flat_map(Batch::entries).map(|entry| entry.time);
+        let given = times.filter(|time| *time >= started).collect();
+        let mut writer = Writer { results: Results::default(), testing: how, started, given };
         let ran = writer.run(&rig, steps).await;
         writer.log(&rig);
         match ran {
@@ -101,7 +106,8 @@ impl Writer<'_> {
         let present = self.started..=Time::now();
         head["tag"] = json!(batch.label.tag);
         for entry in batch.entries() {
-            head["time"] = match present.contains(&entry.time) {
+            head["time"] = match present.contains(&entry.time) && !self.given.contains(&entry.time)
+            {
                 true => "now".into(),
                 false => time::timestamp(entry.time).to_string().into(),
             };
