@@ -134,6 +134,31 @@ fn a_queue_keeps_its_age_when_it_moves_to_disk() {
 }
 
 #[test]
+fn reloads_are_counted_and_the_counters_go_on() {
+    let config = |output| format!("{LISTEN}\nsource tail id=in {{ path in.log }}\n{output}");
+    let scratch = Scratch::new(&config("match tail { output discard id=out }"));
+    scratch.write("in.log", "a\n");
+    let _node = scratch.start();
+    let mut scraper = Scraper::new(&scratch);
+    scraper.await_page("the event", |page| page.of("out", "weir_events_dropped_total") == 1.0);
+    let mut reloads = || {
+        let page = scraper.scrape();
+        ["weir_reloads_total", "weir_reloads_refused_total", "weir_latest_reload_refused"]
+            .map(|name| page.one(name, ""))
+    };
+    scratch.write("weir.kdl", config("match tail { output hunter2 }"));
+    scratch.weir(&["reload"]).fails("hunter2");
+    assert_eq!(reloads(), [0.0, 1.0, 1.0]);
+    let more = "match tail { output discard id=out; output stdout id=new }";
+    scratch.write("weir.kdl", config(more));
+    scratch.weir(&["reload"]).exits(0);
+    assert_eq!(reloads(), [1.0, 1.0, 0.0]);
+    scratch.append("in.log", "b\n");
+    let page = scraper.await_page("more", |page| page.of("new", "weir_events_out_total") == 1.0);
+    assert_eq!(page.of("out", "weir_events_dropped_total"), 2.0);
+}
+
+#[test]
 fn check_finds_what_is_wrong_with_the_block() {
     let cases = [
         ("metrics", "listen"),

@@ -61,8 +61,18 @@ pub struct Status {
     /// Whether the data folder takes no writes.
     #[serde(default)]
     pub paused: bool,
+    /// Not in a tenant's part.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reloads: Option<Reloads>,
     pub stages: Vec<StageStatus>,
     pub tenants: Vec<TenantStatus>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Reloads {
+    pub done: u64,
+    pub refused: u64,
+    pub latest_refused: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -76,6 +86,9 @@ pub struct StageStatus {
     /// The events in its queue, and their bytes.
     pub held: u64,
     pub held_bytes: u64,
+    /// Those of `dropped` that it had taken by then. If it delivers them, they move to `out`.
+    #[serde(default)]
+    pub dropped_in_flight: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queue: Option<QueueUse>,
     /// The dead letters that it has now, from any run.

@@ -1,6 +1,8 @@
 //! A node at one moment.
 
-use crate::api::{FilesStatus, ModuleStatus, QueueUse, Role, StageStatus, Status, TenantStatus};
+use crate::api::{
+    FilesStatus, ModuleStatus, QueueUse, Reloads, Role, StageStatus, Status, TenantStatus,
+};
 use crate::graph::{Job, Member};
 use crate::node::Node;
 use crate::queues;
@@ -32,10 +34,16 @@ pub fn of(node: &Node, tenant: Option<&str>) -> Status {
     let members: Vec<&Member> = members.filter(|member| !is_idle_router(member)).collect();
     let stages: Vec<StageStatus> = members.iter().map(|member| stage(member)).collect();
 
-    let mut problems = Vec::new();
+    let (mut problems, record) = (Vec::new(), node.reloads());
+    let reloads = Reloads {
+        done: record.done,
+        refused: record.refused,
+        latest_refused: record.refusal.is_some(),
+    };
     if tenant.is_none() {
         problems.extend(node.store.trouble().map(|trouble| format!("intake is paused: {trouble}")));
         problems.extend(queues::orphans(&node.store));
+        problems.extend(record.refusal);
     }
     let tenants =
         members.chunk_by(|a, b| a.tenant_name() == b.tenant_name()).filter_map(|members| {
@@ -75,6 +83,7 @@ pub fn of(node: &Node, tenant: Option<&str>) -> Status {
         started: node.started,
         admin_address: None,
         problems,
+        reloads: tenant.is_none().then_some(reloads),
         paused: node.store.trouble().is_some(),
         stages,
         tenants: tenants.collect(),
@@ -87,8 +96,7 @@ fn stage(member: &Member) -> StageStatus {
         member.stage.letters.status(),
     );
     let mut counts = member.stage.counts.lock().clone();
-    // An event that its output may yet deliver is not dropped for good.
-    counts.dropped += queue.dropped - queue.dropped_in_flight;
+    counts.dropped += queue.dropped;
     let rare =
         [("lost_to_damage", queue.lost + letters.lost), ("dead_letters_dropped", letters.dropped)];
     counts.other.extend(
@@ -141,7 +149,8 @@ fn stage(member: &Member) -> StageStatus {
         kind: member.kind.clone(),
         tenant: member.tenant_name().map(str::to_owned),
         counts,
-        held: queue.events + queue.dropped_in_flight,
+        held: queue.events,
+        dropped_in_flight: queue.dropped_in_flight,
         held_bytes: queue.bytes,
         queue: member.queue.as_ref().map(|queue| QueueUse {
             max_bytes: queue.max_size(),

@@ -1,7 +1,7 @@
 //! weir's own metrics, each read off a [`Status`]. docs/monitoring.md lists them.
 
 use super::page::{Labels, Page};
-use crate::api::{FilesStatus, ModuleStatus, StageStatus, Status, TenantStatus};
+use crate::api::{FilesStatus, ModuleStatus, Reloads, StageStatus, Status, TenantStatus};
 use std::fmt;
 
 /// A metric's name, its help, and its value for one `T`.
@@ -17,18 +17,29 @@ const NODE: &[Family<Status>] = &[
     ("weir_node_problems", "Problems that are not one stage's.", |it| it.problems.len() as f64),
 ];
 
+const RELOADS: &[Family<Reloads>] = &[
+    ("weir_reloads_total", "Reloads that took effect.", |it| it.done as f64),
+    ("weir_reloads_refused_total", "Reloads that were refused.", |it| it.refused as f64),
+    ("weir_latest_reload_refused", "1 if the latest was refused.", |it| it.latest_refused.into()),
+];
+
 const STAGE: &[Family<StageStatus>] = &[
     ("weir_events_in_total", "Events that came in.", |it| it.counts.events_in as f64),
     ("weir_events_added_total", "Events that a filter added.", |it| it.counts.added as f64),
     ("weir_events_out_total", "Events passed on or delivered.", |it| it.counts.events_out as f64),
-    ("weir_events_dropped_total", "Events dropped on purpose.", |it| it.counts.dropped as f64),
+    ("weir_events_dropped_total", "Events dropped on purpose.", |it| {
+        // A counter must not fall, so those that may yet be delivered count as held.
+        (it.counts.dropped - it.dropped_in_flight) as f64
+    }),
     ("weir_events_lost_total", "Events in damaged batches.", |it| other(it, LOST)),
     ("weir_dead_letters_total", "Dead letters made.", |it| it.counts.dead_letters as f64),
     ("weir_dead_letters_kept", "Dead letters on disk.", |it| it.dead_letters_kept as f64),
     ("weir_dead_letters_kept_bytes", "Their size.", |it| it.dead_letters_bytes as f64),
     ("weir_retries_total", "Failed attempts to deliver or to poll.", |it| other(it, RETRIES)),
     ("weir_stage_problem", "1 while the stage has a problem.", |it| it.problem.is_some().into()),
-    ("weir_queue_events", "Events held in the stage's queue.", |it| it.held as f64),
+    ("weir_queue_events", "Events held in the stage's queue.", |it| {
+        (it.held + it.dropped_in_flight) as f64
+    }),
 ];
 
 const QUEUE: &[Family<StageStatus>] = &[
@@ -68,6 +79,9 @@ const TENANT: &[Family<TenantStatus>] = &[
 pub fn add(page: &mut Page, status: &Status) -> fmt::Result {
     page.add("weir_build_info", "The version.", [(vec![("version", &*status.version)], 1.0)])?;
     add_all(page, NODE, &[(Labels::new(), status)])?;
+    if let Some(reloads) = &status.reloads {
+        add_all(page, RELOADS, &[(Labels::new(), reloads)])?;
+    }
 
     let stages = parts(status, Some);
     add_all(page, STAGE, &stages)?;
