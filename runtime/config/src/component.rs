@@ -27,7 +27,7 @@ pub struct Component {
     /// Its own options, placed at the word that names its kind.
     pub options: Node,
     /// Its options for the host.
-    host: Node,
+    pub(crate) host: Node,
 }
 
 /// What a full queue does.
@@ -217,6 +217,20 @@ impl Component {
     /// An error if it has this option for the host, which would do nothing.
     pub fn refuse(&self, option: &str, reason: &str) -> Result<()> {
         self.host.member(option).map_or(Ok(()), |node| Err(node.place.error(reason)))
+    }
+
+    /// Whether its id is written, and so is not the default.
+    pub fn has_own_id(&self) -> bool {
+        self.host.member("id").is_some()
+    }
+
+    /// The file of its module, or of its `initial` one.
+    pub fn module_file(&self) -> Option<&PathBuf> {
+        match &self.kind {
+            Kind::Named(_) => None,
+            Kind::File { path, .. } => Some(path),
+            Kind::Upload { initial, .. } => initial.as_ref(),
+        }
     }
 
     /// Where the word that names its kind stands.

@@ -108,6 +108,18 @@ impl Errors {
         result.map_err(|error| self.0.push(error)).ok()
     }
 
+    /// The first error in one line, with its place but without the text there.
+    pub fn brief(&self) -> String {
+        let Some(first) = self.0.first() else { return String::new() };
+        let place = first.source_code.as_ref().zip(first.span).map(|(source, span)| {
+            let file = File { source: source.clone(), folder: PathBuf::new() };
+            format!("{}: ", Place { file: file.into(), span })
+        });
+        let more = (self.0.len() > 1).then(|| format!(" (and {} more)", self.0.len() - 1));
+        let message = first.message.split_whitespace().collect::<Vec<_>>().join(" ");
+        format!("{}{message}{}", place.unwrap_or_default(), more.unwrap_or_default())
+    }
+
     /// `Ok` if no error was kept.
     pub fn finish(self) -> Result<(), Errors> {
         if self.0.is_empty() { Ok(()) } else { Err(self) }

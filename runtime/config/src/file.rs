@@ -1,11 +1,15 @@
 //! A configuration file, with those that it includes.
 
 use crate::error::File;
+use crate::nesting::{self, DEEPEST, Fault};
 use crate::{Error, Node, Place, Result};
 use kdl::{KdlDiagnostic, KdlDocument};
 use miette::NamedSource;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+const INVALID: &str = "this is not valid KDL";
+const OPEN_COMMENT: &str = "this `/*` starts a comment that has no `*/`; put a path in quotes";
 
 /// Reads a file as a node whose children are the file's nodes.
 pub fn load(path: &Path) -> Result<Node> {
@@ -30,6 +34,8 @@ fn read(path: &Path, from: Option<&Place>, open: &mut Vec<PathBuf>) -> Result<No
     let real = path.canonicalize().unwrap_or_else(|_| path.into());
     if open.contains(&real) {
         return Err(fail(format!("{} includes itself", path.display())));
+    } else if open.len() > DEEPEST {
+        return Err(fail(format!("files include each other more than {DEEPEST} deep")));
     }
     let mut folder = std::path::absolute(path).map_err(unreadable)?;
     folder.pop();
@@ -56,7 +62,15 @@ fn read(path: &Path, from: Option<&Place>, open: &mut Vec<PathBuf>) -> Result<No
 }
 
 fn parse(file: &Arc<File>) -> Result<KdlDocument> {
-    KdlDocument::parse_v2(file.source.inner()).map_err(|error| {
+    let at = |offset: usize| Place { file: file.clone(), span: (offset, 1).into() };
+    let flat = nesting::flattened(file.source.inner()).map_err(|fault| match fault {
+        Fault::TooDeep(offset) => at(offset)
+            .error("the braces are nested too deeply")
+            .help(format!("{DEEPEST} levels are allowed, and fewer where they follow `/-`")),
+        Fault::StrayBrace(offset) => at(offset).error(INVALID).help(advice("}")),
+        Fault::OpenComment(offset) => at(offset).error(INVALID).help(OPEN_COMMENT),
+    })?;
+    KdlDocument::parse_v2(&flat).map_err(|error| {
         // The parser blames the braces around what it cannot read before it blames that, and what
         // it reports afterwards mostly follows from it.
         let message = |found: &KdlDiagnostic| found.message.clone().unwrap_or_default();
@@ -65,7 +79,7 @@ fn parse(file: &Arc<File>) -> Result<KdlDocument> {
         let text = file.source.inner().get(first.span.offset()..).unwrap_or("");
         let help =
             if message(first).contains("'}'") { "this `{` has no `}`" } else { advice(text) };
-        Place { file: file.clone(), span: first.span }.error("this is not valid KDL").help(help)
+        Place { file: file.clone(), span: first.span }.error(INVALID).help(help)
     })
 }
 

@@ -12,6 +12,8 @@ use weir_event::{Limits, Pattern, PatternSet};
 /// A checked configuration, apart from each component's own options.
 #[derive(Debug)]
 pub struct Config {
+    /// The file that it was read from.
+    pub path: PathBuf,
     pub data_dir: PathBuf,
     pub limits: Limits,
     pub shutdown_timeout: Duration,
@@ -56,7 +58,7 @@ pub struct Block {
 }
 
 /// A tenant's name and limits.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Tenant {
     pub name: String,
     /// In cores.
@@ -80,7 +82,7 @@ impl Config {
     pub fn load(path: &Path) -> std::result::Result<Config, Errors> {
         let root = crate::file::load(path)?;
         let mut errors = Errors::default();
-        let config = root.read(|options| Config::read(options, &mut errors));
+        let config = root.read(|options| Config::read(path, options, &mut errors));
         let config = errors.keep(config);
         errors.finish()?;
         let config = config.expect("there was no error");
@@ -88,7 +90,7 @@ impl Config {
         Ok(config)
     }
 
-    fn read(options: &mut Options, errors: &mut Errors) -> Result<Config> {
+    fn read(path: &Path, options: &mut Options, errors: &mut Errors) -> Result<Config> {
         let sources = options
             .all(&["source"])
             .into_iter()
@@ -119,6 +121,7 @@ impl Config {
             Ok(())
         })?;
         Ok(Config {
+            path: path.into(),
             data_dir: options
                 .get("data-dir")?
                 .unwrap_or_else(|| options.place().folder().join("weir-data")),
@@ -290,7 +293,16 @@ fn block(node: &Node) -> Result<Block> {
                 .missing("output")
                 .or_help("to drop these events, write `output discard`"));
         }
-        Ok(Block { id, queue, tenant, filters, outputs, matches, pattern, place: node.place.clone() })
+        Ok(Block {
+            id,
+            queue,
+            tenant,
+            filters,
+            outputs,
+            matches,
+            pattern,
+            place: node.place.clone(),
+        })
     })
 }
 

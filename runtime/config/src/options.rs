@@ -22,6 +22,11 @@ impl Node {
         let mut options = Options { node: self, asked: Vec::new() };
         let settings = read(&mut options)?;
         match options.unasked().next() {
+            Some(member) if member.name == "id" => {
+                Err(member.place.error("unknown option `id`").help(
+                    "an id goes before the braces of a source, filter or output, as id=\"NAME\"",
+                ))
+            }
             Some(member) => Err(member.place.unknown("option", &member.name, &options.asked)),
             None => Ok(settings),
         }
@@ -65,7 +70,11 @@ impl<'a> Options<'a> {
 
     /// Every option with one of these names, in order.
     pub fn all(&mut self, names: &[&'static str]) -> Vec<&'a Node> {
-        self.asked.extend(names);
+        for name in names {
+            if !self.asked.contains(name) {
+                self.asked.push(name);
+            }
+        }
         self.node.members().filter(|member| names.contains(&&*member.name)).collect()
     }
 

@@ -116,10 +116,7 @@ impl Client {
                     tokio::time::sleep(Duration::from_millis(50)).await
                 }
                 store => {
-                    return Ok(Client {
-                        way: Way::Stopped(Target::new(store?, None, None)),
-                        access,
-                    });
+                    return Ok(Client { way: Way::Stopped(Target::new(store?, None)), access });
                 }
             }
         }

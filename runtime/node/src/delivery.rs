@@ -2,19 +2,16 @@
 
 use crate::feed::Feed;
 use crate::flow;
-use crate::graph::Member;
-use crate::node::Node;
-use crate::plugins::ModuleJob;
+use crate::life::Lane;
 use anyhow::Result;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::sync::oneshot;
 use weir_event::Batch;
 use weir_outputs::{Context, Output, Settings};
 use weir_sandbox::{Plugin, Retry, thread_cpu_time};
 use weir_store::letters::Kind;
-use weir_store::{Queue, Stage, Step};
+use weir_store::{Stage, Step};
 
 const CHUNK_SIZE: usize = 512 << 10;
 const BACK_OFF: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(10));
@@ -41,20 +38,25 @@ impl BackOff {
     }
 }
 
-/// Feeds an output that is a module, until the node closes.
-pub async fn to_module(node: &Node, member: &Member, queue: &Queue, job: &ModuleJob) {
-    let (stage, mut back_off) = (&member.stage, BackOff::default());
-    let mut feed = Feed::new(queue, member.flush_interval, &node.draining);
+/// Feeds an output that is a module, until its end.
+pub async fn to_module(lane: Lane) {
+    let (stage, life, queue, job) = (&lane.stage, &lane.life, lane.queue(), lane.module());
+    let (mut feed, mut back_off) = (Feed::new(queue, Some(&lane)), BackOff::default());
+    job.catch_up(&lane).await;
     // What has been read is acknowledged as a whole, with all that follows from it.
     let (mut waiting, mut end, mut taken) = (VecDeque::new(), queue.head(), 0);
     let (mut step, mut refused) = (Step::overtaking(), Vec::new());
-    while let Some(replaced) = node.closing.run_until_cancelled(job.plugin.loaded()).await {
+    loop {
+        // Its heir would repeat the part that has been delivered.
+        let is_halfway = !waiting.is_empty() && back_off.0.is_zero();
+        let last = if is_halfway { &life.abandoned } else { &life.end };
+        let Some(replaced) = last.run_until_cancelled(job.plugin.loaded()).await else { break };
         // Only later events can show that those which break the module are to blame.
         let is_short = Batch::count(waiting.make_contiguous()) < Plugin::MOST_SUSPECTS as u64
             && job.plugin.suspension().is_some();
         if waiting.is_empty() || is_short && !feed.is_caught_up() {
             let next = feed.next(Plugin::DELIVERY_SIZE);
-            let Some(chunk) = node.closing.run_until_cancelled(next).await else { break };
+            let Some(chunk) = life.end.run_until_cancelled(next).await else { break };
             (end, taken) = (chunk.end, taken + Batch::count(&chunk.batches));
             waiting.extend(Batch::joined(chunk.batches));
         }
@@ -74,7 +76,7 @@ pub async fn to_module(node: &Node, member: &Member, queue: &Queue, job: &Module
                         _ => back_off.failed(stage, reason),
                     };
                     let delay = after.map_or(delay, |own| own.clamp(BACK_OFF.0, LONGEST_WAIT));
-                    node.closing.run_until_cancelled(tokio::time::timeout(delay, replaced)).await;
+                    last.run_until_cancelled(tokio::time::timeout(delay, replaced)).await;
                 }
             }
         }
@@ -91,7 +93,7 @@ pub async fn to_module(node: &Node, member: &Member, queue: &Queue, job: &Module
                 .fail_all(&flow::failures(&std::mem::take(&mut refused), Kind::Refused), &mut step);
             // The next acknowledgement must not overtake these dead letters.
             queue.store().commit(step).await;
-            node.closing.run_until_cancelled(stage.letters.room(None)).await;
+            life.end.run_until_cancelled(stage.letters.room(None)).await;
         }
         tokio::task::consume_budget().await;
     }
@@ -100,51 +102,46 @@ pub async fn to_module(node: &Node, member: &Member, queue: &Queue, job: &Module
 
 /// Feeds a native output.
 pub struct Courier<'a> {
-    pub node: &'a Node,
-    pub member: &'a Member,
-    pub queue: &'a Queue,
+    pub lane: &'a Lane,
     pub settings: &'a Arc<dyn Settings>,
 }
 
 impl Courier<'_> {
-    /// Delivers until the node closes. `opened` is dropped once the output has been opened, or has failed to.
-    pub async fn run(&self, opened: oneshot::Sender<()>) {
-        let (mut back_off, mut opened) = (BackOff::default(), Some(opened));
-        while let Err(error) = self.deliver(opened.take(), &mut back_off).await {
-            let delay = back_off.failed(&self.member.stage, format!("{error:#}"));
+    /// Delivers until its end.
+    pub async fn run(&self) {
+        let mut back_off = BackOff::default();
+        while let Err(error) = self.deliver(&mut back_off).await {
+            let delay = back_off.failed(&self.lane.stage, format!("{error:#}"));
             let retry = async {
                 tokio::time::sleep(delay).await;
                 // The next output starts from what this one has committed.
-                self.queue.store().commit(Step::overtaking()).await;
+                self.lane.queue().store().commit(Step::overtaking()).await;
             };
-            if self.node.closing.run_until_cancelled(retry).await.is_none() {
+            if self.lane.life.end.run_until_cancelled(retry).await.is_none() {
                 return;
             }
         }
     }
 
-    async fn deliver(
-        &self,
-        opened: Option<oneshot::Sender<()>>,
-        back_off: &mut BackOff,
-    ) -> Result<()> {
-        let (node, stage, settings) = (self.node, &self.member.stage, self.settings.clone());
-        let context = Context { stage: stage.clone(), queue: self.queue.clone() };
-        let mut output = self.blocking(move || settings.open(context)).await?;
-        drop(opened);
-        let mut feed = Feed::new(self.queue, self.member.flush_interval, &node.draining);
+    async fn deliver(&self, back_off: &mut BackOff) -> Result<()> {
+        let (life, stage, settings) = (&self.lane.life, &self.lane.stage, self.settings.clone());
+        let context = Context { stage: stage.clone(), queue: self.lane.queue().clone() };
+        let opened = self.blocking(move || settings.open(context)).await;
+        life.begun.cancel();
+        let mut output = opened?;
+        let mut feed = Feed::new(self.lane.queue(), Some(self.lane));
         let mut is_flushed = true;
-        if self.queue.status().events == 0 {
+        if self.lane.queue().status().events == 0 {
             stage.set_problem(None);
         }
         loop {
             let (due, is_caught_up) = (output.due(), feed.is_caught_up());
             let chunk = tokio::select! {
                 biased;
-                () = node.closing.cancelled() => return self.call(output, |output| output.close()).await.map(drop),
+                () = life.end.cancelled() => return self.call(output, |output| output.close()).await.map(drop),
                 () = async { tokio::time::sleep_until(due.expect("it is checked").into()).await }, if due.is_some() => None,
                 chunk = feed.next(CHUNK_SIZE) => Some(chunk),
-                () = node.draining.cancelled(), if !is_flushed && is_caught_up => None,
+                () = self.lane.hurried(), if !is_flushed && is_caught_up => None,
             };
             is_flushed = chunk.is_none();
             output = match chunk {
@@ -152,7 +149,7 @@ impl Courier<'_> {
                 None => self.call(output, |output| output.flush()).await?,
             };
             back_off.succeeded(stage);
-            node.closing.run_until_cancelled(stage.letters.room(None)).await;
+            life.end.run_until_cancelled(stage.letters.room(None)).await;
         }
     }
 
@@ -169,7 +166,7 @@ impl Courier<'_> {
         &self,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let tenant = self.member.tenant.clone();
+        let tenant = self.lane.tenant.clone();
         let charged = move || {
             let Some(tenant) = tenant else { return work() };
             let (start, result) = (thread_cpu_time(), work());

@@ -1,28 +1,22 @@
 //! A queue's batches, as soon as they are there or as a `flush-interval` gathers them.
 
+use crate::life::Lane;
 use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
-use tokio_util::sync::CancellationToken;
 use weir_store::{Chunk, Mark, Queue, QueueStatus, Reader};
 
-pub struct Feed {
+pub struct Feed<'a> {
     reader: Reader,
-    interval: Option<Duration>,
+    /// The lane whose `flush-interval` applies.
+    lane: Option<&'a Lane>,
     /// Events before this have waited long enough.
     released: Mark,
-    /// Ends the gathering.
-    draining: CancellationToken,
 }
 
-impl Feed {
+impl<'a> Feed<'a> {
     /// A feed from the queue's head on.
-    pub fn new(queue: &Queue, interval: Option<Duration>, draining: &CancellationToken) -> Feed {
-        Feed {
-            reader: queue.reader(),
-            interval,
-            released: Mark::default(),
-            draining: draining.clone(),
-        }
+    pub fn new(queue: &Queue, lane: Option<&'a Lane>) -> Feed<'a> {
+        Feed { reader: queue.reader(), lane, released: Mark::default() }
     }
 
     pub fn is_caught_up(&self) -> bool {
@@ -33,15 +27,14 @@ impl Feed {
     pub async fn next(&mut self, size: usize) -> Chunk {
         loop {
             let since = self.reader.ready().await;
-            if let Some(interval) = self.interval.filter(|_| self.reader.cursor() >= self.released)
+            if let Some(lane) = self.lane
+                && let Some(interval) = lane.flush_interval
+                && self.reader.cursor() >= self.released
             {
                 let (queue, end) = (self.reader.queue(), Instant::from_std(since) + interval);
                 // A queue that is filling up cannot gather any longer.
                 let has_room = |now: QueueStatus| !now.full && now.bytes < queue.max_size() / 2;
-                while Instant::now() < end
-                    && !self.draining.is_cancelled()
-                    && has_room(queue.status())
-                {
+                while Instant::now() < end && !lane.is_hurried() && has_room(queue.status()) {
                     sleep_until(end.min(Instant::now() + Duration::from_millis(50))).await;
                 }
                 self.released = queue.end();

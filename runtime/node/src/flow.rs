@@ -48,7 +48,7 @@ impl Graph {
         last: bool,
         work: &mut Work,
     ) -> bool {
-        let run = job.plugin.tick(last, &own_label(member), work.id).await;
+        let Some(run) = job.tick(last, &own_label(member), work.id).await else { return false };
         let emitted = settle(&self.taps, member, job, 0, run, work);
         let has_emitted = !emitted.is_empty();
         self.flow(member.next, emitted, work).await;
@@ -181,13 +181,19 @@ async fn filter(
     batches: Vec<Batch>,
     work: &mut Work,
 ) -> Vec<Batch> {
+    if work.detour.has_passed(member) {
+        return batches;
+    }
     let count = Batch::count(&batches);
-    member.stage.counts.lock().events_in += count;
+    member.stage.counts.lock().events_in += work.detour.uncounted(member, count);
     taps.offer(member, Side::In, &batches);
     if let Some(upload) = &job.upload {
         upload.remember(&batches);
     }
-    let run = job.plugin.filter(batches, work.id).await;
+    let Some(run) = job.filter(&batches, work.id).await else {
+        work.detour.leave(member, batches);
+        return Vec::new();
+    };
     settle(taps, member, job, count, run, work)
 }
 

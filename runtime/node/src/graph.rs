@@ -1,18 +1,20 @@
 //! The members of a running node, and how they are connected.
 
 use crate::api::Role;
-use crate::plan::{Delivery, Plan};
+use crate::life::{Life, Phases};
+use crate::plan::{Delivery, Fingerprint, Plan};
 use crate::plugins::ModuleJob;
-use crate::sequencer::Sequencer;
 use crate::tenant::{Share, Tenant};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use std::collections::HashMap;
 use std::net::SocketAddr;
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use weir_config::{Block, Component, Config, QueueSettings, WhenFull};
 use weir_event::{PatternSet, Tag};
+use weir_net::Tls;
 use weir_sources::Source;
 use weir_store::{Overflow, Policy, Queue, Stage, Storage, Store};
 
@@ -33,7 +35,15 @@ pub enum Point {
 
 /// A source, filter, block or output.
 pub struct Member {
+    /// The same in each graph that has its id.
     pub stage: Arc<Stage>,
+    /// The same in each graph that has it unchanged.
+    pub life: Arc<Life>,
+    pub fingerprint: Fingerprint,
+    /// The index of the source or block that it belongs to, or else its own.
+    pub owner: usize,
+    /// How many steps have a [seat](crate::life::Seat) here.
+    pub steps: AtomicUsize,
     /// Such as `tail`, or a module's name.
     pub kind: String,
     pub tenant: Option<Arc<Tenant>>,
@@ -43,7 +53,9 @@ pub struct Member {
     /// Where its events go on.
     pub next: Point,
     pub job: Job,
-    pub module: Option<ModuleJob>,
+    pub module: Option<Arc<ModuleJob>>,
+    /// Those of its dead letters, and of its queue.
+    policies: (Policy, Option<Policy>),
 }
 
 pub enum Job {
@@ -74,13 +86,12 @@ pub struct Route {
 
 pub struct Graph {
     pub config: Arc<Config>,
-    pub store: Store,
+    pub admin_tls: Option<Tls>,
     /// In the order of an event's way.
     pub members: Vec<Member>,
     /// The indexes among the members of the top-level filters, and of the blocks.
     pub top: Vec<usize>,
     pub blocks: Vec<usize>,
-    pub sequencer: Sequencer,
     /// The same for all of a node's graphs.
     pub taps: Arc<crate::tap::Taps>,
     by_id: HashMap<String, usize>,
@@ -95,7 +106,7 @@ impl Member {
 
     /// Its module, if it is a filter.
     pub fn filter(&self) -> Option<&ModuleJob> {
-        self.module.as_ref().filter(|_| self.role() == Role::Filter)
+        self.module.as_deref().filter(|_| self.role() == Role::Filter)
     }
 
     pub fn mark(&self) -> Option<u64> {
@@ -104,6 +115,29 @@ impl Member {
 
     pub fn tenant_name(&self) -> Option<&str> {
         self.tenant.as_ref().map(|tenant| &*tenant.limits.name)
+    }
+
+    /// The path that it alone may write to, if it has one.
+    pub fn destination(&self) -> Option<String> {
+        let Job::Output(Delivery::Queued(settings)) = &self.job else { return None };
+        settings.destination("")
+    }
+
+    /// Waits until it has been opened, if it is a native output or a reader.
+    pub async fn begun(&self) {
+        if let Job::Output(Delivery::Queued(_)) | Job::Source { source: Source::Reader(_), .. } =
+            self.job
+        {
+            self.life.begun.cancelled().await;
+        }
+    }
+
+    /// Makes a retired output give up a delivery that is under way.
+    pub fn abandon(&self) {
+        self.life.abandoned.cancel();
+        if let Job::Output(Delivery::Queued(settings)) = &self.job {
+            settings.abandon();
+        }
     }
 
     /// Why it cannot do its work, if that is so.
@@ -131,16 +165,25 @@ impl Job {
 }
 
 impl Graph {
-    pub fn build(config: &Arc<Config>, plan: &mut Plan, store: Store) -> Graph {
+    /// A graph that shares with the `old` one all that has not changed. Nothing runs yet, and it
+    /// has yet to [claim its queues](Graph::claim_queues).
+    pub fn build(
+        config: &Arc<Config>,
+        plan: &mut Plan,
+        store: &Store,
+        phases: &Phases,
+        old: Option<&Graph>,
+    ) -> Graph {
+        let (admin_tls, members) = (plan.admin_tls.take(), Vec::new());
         let mut builder =
-            Builder { config, plan, store: &store, members: Vec::new(), tenant: None };
+            Builder { config, plan, store, phases, old, members, owner: 0, tenant: None };
         for source in &config.sources {
             builder.source(&source.component, &source.filters);
         }
-        let top =
-            config.filters.iter().enumerate().map(|(index, filter)| {
-                builder.filter(&filter.component, Point::Top(index + 1), true)
-            });
+        let top = config.filters.iter().enumerate().map(|(index, filter)| {
+            builder.owner = builder.members.len();
+            builder.filter(&filter.component, Point::Top(index + 1), true)
+        });
         let top = top.collect();
         let blocks = config
             .blocks
@@ -148,7 +191,7 @@ impl Graph {
             .enumerate()
             .map(|(index, block)| builder.block(index, block))
             .collect();
-        builder.tenant = None;
+        (builder.tenant, builder.owner) = (None, builder.members.len());
         builder.add(Config::ROUTER, "router", Job::Router, Point::Top(0), None);
 
         let members = builder.members;
@@ -157,20 +200,32 @@ impl Graph {
             .enumerate()
             .map(|(index, member)| (member.stage.id.clone(), index))
             .collect();
-        let (patterns, routes, sequencer) =
-            (config.patterns.clone(), Mutex::default(), Sequencer::new(store.clone()));
-        Graph {
-            config: config.clone(),
-            store,
-            members,
-            top,
-            blocks,
-            sequencer,
-            taps: Arc::default(),
-            by_id,
-            patterns,
-            routes,
+        let (patterns, routes) = (config.patterns.clone(), Mutex::default());
+        let (config, taps) = (config.clone(), old.map(|old| old.taps.clone()).unwrap_or_default());
+        Graph { config, admin_tls, members, top, blocks, taps, by_id, patterns, routes }
+    }
+
+    /// Makes its members the owners of their queues.
+    pub fn claim_queues(&self) {
+        for Member { stage, queue, policies: (quota, policy), .. } in &self.members {
+            stage.letters.clone().claim(*quota);
+            if let Some((queue, policy)) = queue.clone().zip(*policy) {
+                queue.claim(policy);
+            }
         }
+    }
+
+    pub fn member(&self, id: &str) -> Option<&Member> {
+        self.index_of(id).map(|index| &self.members[index])
+    }
+
+    /// The problem of a member, or of one of its own filters.
+    pub fn hold_up(&self, member: &Member) -> Option<String> {
+        let next = |member: &&Member| match member.next {
+            Point::Member(index) => Some(&self.members[index]),
+            _ => None,
+        };
+        std::iter::successors(Some(member), next).find_map(Member::problem)
     }
 
     pub fn index_of(&self, id: &str) -> Option<usize> {
@@ -204,7 +259,11 @@ struct Builder<'a> {
     config: &'a Config,
     plan: &'a mut Plan,
     store: &'a Store,
+    phases: &'a Phases,
+    old: Option<&'a Graph>,
     members: Vec<Member>,
+    /// The index of the source, block or top-level filter that is being built.
+    owner: usize,
     /// The tenant whose block is being built.
     tenant: Option<(Arc<Tenant>, &'a Block)>,
 }
@@ -239,10 +298,8 @@ impl<'a> Builder<'a> {
             max_size: self.config.dead_letters.max_size.min(most_letters),
             overflow,
         };
-        let stage =
-            Arc::new(Stage::new(id.into(), self.store.queue(&format!("{DEAD}{id}")).claim(quota)));
 
-        let queue = settings.map(|settings| {
+        let policy = settings.map(|settings| {
             let storage = match settings.in_memory {
                 true => Storage::Memory,
                 false if listens => Storage::Intake,
@@ -253,28 +310,52 @@ impl<'a> Builder<'a> {
                 WhenFull::DropNewest => Overflow::DropNewest,
                 WhenFull::DropOldest => Overflow::DropOldest,
             };
-            let queue = self.store.queue(&job.role().queue_name(id));
-            stage.counts.lock().events_in = queue.status().events;
-            queue.claim(Policy { storage, max_size: settings.max_size.min(most_queued), overflow })
+            Policy { storage, max_size: settings.max_size.min(most_queued), overflow }
         });
+        let role = job.role();
+        let queue = policy.map(|_| self.store.queue(&role.queue_name(id)));
+        let old = self.old.and_then(|old| old.member(id)).filter(|old| old.role() == role);
+        let stage = old.map_or_else(
+            || Stage::new(id.into(), self.store.queue(&format!("{DEAD}{id}"))).into(),
+            |old| old.stage.clone(),
+        );
+        if let Some(queue) = queue.as_ref().filter(|_| old.is_none()) {
+            stage.counts.lock().events_in = queue.status().events;
+        }
+        let fingerprint = self.plan.fingerprints.remove(id).unwrap_or_default();
+        let module = self.plan.modules.remove(id);
+        let is_unchanged = |old: &&Member| {
+            old.fingerprint == fingerprint
+                && old.queue == queue
+                && old.module.as_ref().map(Arc::as_ptr) == module.as_ref().map(Arc::as_ptr)
+        };
+        let life = old
+            .filter(is_unchanged)
+            .map_or_else(|| Life::new(role, self.phases).into(), |old| old.life.clone());
         let (tenant, flush_interval) = (
             self.tenant.as_ref().map(|(tenant, _)| tenant.clone()),
             settings.and_then(|settings| settings.flush_interval),
         );
         self.members.push(Member {
             stage,
+            life,
+            fingerprint,
+            owner: self.owner,
+            steps: AtomicUsize::new(0),
             kind: kind.into(),
             tenant,
             queue,
             flush_interval,
             next,
             job,
-            module: self.plan.modules.remove(id),
+            module,
+            policies: (quota, policy),
         });
         self.members.len() - 1
     }
 
     fn source(&mut self, component: &Component, filters: &[Component]) {
+        self.owner = self.members.len();
         let source = self.plan.sources.remove(&component.id);
         let queue = matches!(source, Some(Source::Listener(_))).then_some(component.queue);
         let job =
@@ -303,6 +384,7 @@ impl<'a> Builder<'a> {
     fn block(&mut self, index: usize, block: &'a Block) -> usize {
         self.tenant = self.plan.tenants.get(&block.id).map(|tenant| (tenant.clone(), block));
         let own = self.members.len();
+        self.owner = own;
         let outputs = (own + 1 + block.filters.len()..).take(block.outputs.len()).collect();
         // A queue that has been taken out of the configuration stays until it is empty.
         let name = Role::Block.queue_name(&block.id);
@@ -311,7 +393,10 @@ impl<'a> Builder<'a> {
             .queues(&name)
             .iter()
             .any(|queue| queue.name() == name && queue.status().events > 0);
-        let queue = block.queue.or(has_leftovers.then(QueueSettings::default));
+        // At a reload it stays in any case, since steps that are under way may add to it.
+        let old = self.old.and_then(|old| old.member(&block.id));
+        let had_queue = old.is_some_and(|old| old.role() == Role::Block && old.queue.is_some());
+        let queue = block.queue.or((has_leftovers || had_queue).then(QueueSettings::default));
         let kind = if block.tenant.is_some() { "tenant" } else { "match" };
         self.add(
             &block.id,

@@ -1,116 +1,140 @@
-//! The tasks that take input and make steps of it. Each makes one at a time, which keeps its order.
+//! The tasks that take input and make steps of it. Each makes one at a time, which keeps its order,
+//! and each step goes by the graph that is in force when it begins.
 
+use crate::detour;
 use crate::feed::Feed;
 use crate::graph::{Job, Member, Point, REPLAY};
+use crate::life::{Lane, Seat};
 use crate::node::Node;
 use crate::sequencer::Work;
-use std::sync::Arc;
+use crate::tap::Side;
+use std::ops::ControlFlow;
 use tokio::sync::mpsc;
 use weir_event::Batch;
 use weir_sources::{Intake, Source};
 use weir_store::letters::{Kind, Letter};
-use weir_store::{Overflow, Policy, Queue, Storage};
+use weir_store::{Overflow, Policy, Queue, Storage, Store};
 
 const STEP_SIZE: usize = 256 << 10;
 
-/// Where a source's positions are kept.
-pub fn positions_space(id: &str) -> Arc<str> {
-    format!("positions/{id}").into()
-}
-
 /// Takes what a source reads, until it ends.
-pub async fn read(node: &Node, member: &Member, mut intakes: mpsc::Receiver<Intake>) {
-    let (graph, space) = (node.graph(), positions_space(&member.stage.id));
+pub async fn read(lane: &Lane, mut intakes: mpsc::Receiver<Intake>) {
+    let space = crate::positions::space(&lane.stage.id);
     while let Some(mut intake) = intakes.recv().await {
-        let mut work = graph.sequencer.begin();
+        let (seat, mut work) = (lane.seat(), lane.node.sequencer.begin());
         intake.positions.drain(..).for_each(|(key, value)| work.step.put(&space, key, value));
         intake.receipt.take().into_iter().for_each(|receipt| work.step.confirm(receipt));
-        take_in(node, member, intake, &mut work).await;
-        graph.sequencer.finish(work, None).await;
+        take_in(&seat, intake, &mut work).await;
+        if finish(lane, seat, work, None).await.is_break() {
+            return;
+        }
     }
 }
 
-async fn take_in(node: &Node, member: &Member, intake: Intake, work: &mut Work) {
+async fn take_in(seat: &Seat, intake: Intake, work: &mut Work) {
     let Intake { batches, failures, .. } = intake;
-    work.fail(&member.stage, &failures);
+    work.fail(&seat.member().stage, &failures);
     drop(failures);
-    pass_on(node, member, batches, work).await;
+    pass_on(seat, batches, work).await;
 }
 
-pub async fn pass_on(node: &Node, member: &Member, batches: Vec<Batch>, work: &mut Work) {
-    node.graph().taps.offer(member, crate::tap::Side::Out, &batches);
-    member.stage.pass_on(Batch::count(&batches), node.graph().flow(member.next, batches, work)).await;
+pub async fn pass_on(seat: &Seat, batches: Vec<Batch>, work: &mut Work) {
+    let (graph, member) = (&seat.graph, seat.member());
+    graph.taps.offer(member, Side::Out, &batches);
+    member.stage.pass_on(Batch::count(&batches), graph.flow(member.next, batches, work)).await;
+}
+
+/// Submits a step, and waits until there is room for another. `upstream` is the queue that its
+/// input came from. It breaks if the lane's member is gone, and the step has left its input unread.
+pub async fn finish(
+    lane: &Lane,
+    seat: Seat,
+    mut work: Work,
+    upstream: Option<&Queue>,
+) -> ControlFlow<()> {
+    let way = detour::follow(&lane.node, seat, &mut work).await;
+    let is_void = way.is_stranded() && work.void();
+    if !is_void {
+        way.keep_stranded(&mut work);
+    }
+    let touched = lane.node.sequencer.submit(work).await;
+    drop(way);
+    lane.life.retired.run_until_cancelled(lane.node.sequencer.room(touched, upstream)).await;
+    if is_void { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
 }
 
 /// Takes what waits in the queue of a listening source or of a block.
-pub async fn drain(node: &Node, member: &Member, queue: &Queue) {
-    let mut feed = Feed::new(queue, member.flush_interval, &node.draining);
-    loop {
-        let chunk = feed.next(STEP_SIZE).await;
-        let mut work = node.graph().sequencer.begin();
+pub async fn drain(lane: Lane) {
+    let (queue, retired) = (lane.queue(), &lane.life.retired);
+    let mut feed = Feed::new(queue, Some(&lane));
+    while let Some(chunk) = retired.run_until_cancelled(feed.next(STEP_SIZE)).await {
+        let (seat, mut work) = (lane.seat(), lane.node.sequencer.begin());
         work.step.acknowledge(queue, chunk.end);
-        pass_on(node, member, Batch::joined(chunk.batches), &mut work).await;
-        node.graph().sequencer.finish(work, Some(queue)).await;
+        pass_on(&seat, Batch::joined(chunk.batches), &mut work).await;
+        if finish(&lane, seat, work, Some(queue)).await.is_break() {
+            return;
+        }
         tokio::task::consume_budget().await;
     }
 }
 
 /// Ticks a filter whenever its current version asks for that, until the node drains.
-pub async fn tick(node: &Node, member: &Member) {
-    let Some(job) = member.filter() else { return };
-    while node.draining.run_until_cancelled(job.plugin.tick_due()).await.is_some() {
-        tick_once(node, member, false).await;
+pub async fn tick(lane: Lane) {
+    let (end, plugin) = (&lane.life.end, &lane.module().plugin);
+    while end.run_until_cancelled(plugin.tick_due()).await.is_some() {
+        let seat = lane.seat();
+        // A reload may have put another filter in its place since.
+        if end.is_cancelled() {
+            return;
+        }
+        let (_, touched) = tick_once(&lane.node, seat, false).await;
+        lane.life.retired.run_until_cancelled(lane.node.sequencer.room(touched, None)).await;
     }
 }
 
-/// Says whether the tick gave any events.
-pub async fn tick_once(node: &Node, member: &Member, last: bool) -> bool {
-    let Some(job) = member.filter().filter(|job| job.plugin.ticks()) else { return false };
-    let mut work = node.graph().sequencer.begin();
-    let has_emitted = node.graph().tick(member, job, last, &mut work).await;
-    node.graph().sequencer.finish(work, None).await;
-    has_emitted
+/// Says whether the tick gave any events, and which queues it has added to.
+pub async fn tick_once(node: &Node, seat: Seat, last: bool) -> (bool, Vec<Queue>) {
+    let member = seat.member();
+    let Some(job) = member.filter().filter(|job| job.plugin.ticks()) else {
+        return Default::default();
+    };
+    let mut work = node.sequencer.begin();
+    let has_emitted = seat.graph.tick(member, job, last, &mut work).await;
+    let way = detour::follow(node, seat, &mut work).await;
+    way.keep_stranded(&mut work);
+    (has_emitted, node.sequencer.submit(work).await)
 }
 
 /// The queue of the dead letters that are on their way back into a stage.
-pub fn replay_queue(node: &Node, member: &Member) -> Queue {
+pub fn replay_queue(store: &Store, member: &Member) -> Queue {
     let policy = Policy { storage: Storage::Disk, max_size: u64::MAX, overflow: Overflow::Wait };
-    node.store.queue(&format!("{REPLAY}{}", member.stage.id)).claim(policy)
+    store.queue(&format!("{REPLAY}{}", member.stage.id)).claim(policy)
 }
 
 /// Puts dead letters back where they failed.
-pub async fn replay(node: &Node, index: usize) {
-    let graph = node.graph();
-    let member = &graph.members[index];
-    let queue = &replay_queue(node, member);
-    let mut feed = Feed::new(queue, None, &node.draining);
-    loop {
-        let chunk = feed.next(STEP_SIZE).await;
-        let mut work = node.graph().sequencer.begin();
-        work.step.acknowledge(queue, chunk.end);
+pub async fn replay(lane: Lane, queue: Queue) {
+    let mut feed = Feed::new(&queue, None);
+    while let Some(chunk) = lane.life.retired.run_until_cancelled(feed.next(STEP_SIZE)).await {
+        let (seat, mut work) = (lane.seat(), lane.node.sequencer.begin());
+        work.step.acknowledge(&queue, chunk.end);
         let letters: Vec<Letter> = chunk.batches.iter().flat_map(Letter::all).collect();
         for alike in letters.chunk_by(|a, b| a.kind == b.kind) {
             let events = Batch::joined(alike.iter().map(|letter| letter.event.clone()).collect());
-            replay_events(node, index, alike[0].kind, events, &mut work).await;
+            replay_events(&seat, alike[0].kind, events, &mut work).await;
         }
-        node.graph().sequencer.finish(work, Some(queue)).await;
+        if finish(&lane, seat, work, Some(&queue)).await.is_break() {
+            return;
+        }
         tokio::task::consume_budget().await;
     }
 }
 
-async fn replay_events(
-    node: &Node,
-    index: usize,
-    kind: Kind,
-    mut events: Vec<Batch>,
-    work: &mut Work,
-) {
-    let graph = node.graph();
-    let member = &graph.members[index];
+async fn replay_events(seat: &Seat, kind: Kind, mut events: Vec<Batch>, work: &mut Work) {
+    let (index, member) = (seat.index, seat.member());
     let point = match (&member.job, kind) {
         (Job::Source { source: Source::Reader(source), .. }, Kind::Unparsed) => {
             for lines in &events {
-                take_in(node, member, source.parse_again(lines, &member.stage), work).await;
+                take_in(seat, source.parse_again(lines, &member.stage), work).await;
             }
             return;
         }
@@ -125,5 +149,5 @@ async fn replay_events(
     if kind == Kind::Looped {
         events.iter_mut().for_each(|batch| batch.label.trail.reroutes = 0);
     }
-    member.stage.pass_on(count, node.graph().flow(point, events, work)).await;
+    member.stage.pass_on(count, seat.graph.flow(point, events, work)).await;
 }

@@ -173,10 +173,12 @@ impl Choice {
     pub async fn replay(self, target: &Target) -> Result<Affected, Refusal> {
         self.explicit()?;
         let (mut events, mut notes, has_cut) = (0, Vec::new(), AtomicU64::new(0));
+        // No reload deletes the queues of a graph that is held.
+        let running = target.node.as_ref().map(|node| (node, node.graph()));
         for (stage, queue) in self.stages.iter().filter(|(_, queue)| queue.status().events > 0) {
-            let into = match target.node.as_ref().map(|node| (node, node.graph().index_of(stage))) {
+            let into = match running.as_ref().map(|(node, graph)| (node, graph.member(stage))) {
                 None => target.store.queue(&format!("{REPLAY}{stage}")),
-                Some((node, Some(index))) => node.start_replay(index),
+                Some((node, Some(member))) => node.start_replay(member),
                 Some((_, None)) => {
                     notes.push(format!(
                         "those of `{stage}` stay, since the configuration has no such stage"
@@ -221,11 +223,13 @@ fn write(letter: &Letter, stage: &str, out: &mut Vec<u8>) {
 
 /// Goes on with the replays that were under way, or were ordered while the node was stopped.
 pub async fn resume(node: &Arc<Node>) {
-    let store = &node.store;
+    let (store, graph) = (&node.store, node.graph());
     for queue in store.queues(REPLAY).into_iter().filter(|queue| queue.status().events > 0) {
         let stage = &queue.name()[REPLAY.len()..];
-        match node.graph().index_of(stage) {
-            Some(index) => drop(node.start_replay(index)),
+        let is_leaving = node.leaving.lock().iter().any(|it| it.member().stage.id == stage);
+        match graph.member(stage) {
+            Some(member) => drop(node.start_replay(member)),
+            None if is_leaving => {}
             None => drop(
                 letters::sweep(&queue, |_| true, Some(&store.queue(&format!("{DEAD}{stage}"))))
                     .await,
@@ -236,16 +240,19 @@ pub async fn resume(node: &Arc<Node>) {
 
 /// Deletes dead letters as they pass their `max-age`.
 pub async fn expire(node: &Node) {
-    let Some(age) = node.graph().config.dead_letters.max_age else { return };
+    let mut graphs = node.graphs();
     loop {
-        for queue in node.store.queues(DEAD).iter().filter(|queue| queue.status().events > 0) {
-            let expired = letters::expire(queue, before_now(age)).await;
-            node.graph()
-                .keeper(&queue.name()[DEAD.len()..])
-                .stage
-                .note("dead_letters_expired", expired);
+        let age = graphs.borrow_and_update().config.dead_letters.max_age;
+        let mut pause = Duration::MAX;
+        if let Some(age) = age {
+            for queue in node.store.queues(DEAD).iter().filter(|queue| queue.status().events > 0) {
+                let expired = letters::expire(queue, before_now(age)).await;
+                let graph = node.graph();
+                let keeper = graph.keeper(&queue.name()[DEAD.len()..]);
+                keeper.stage.note("dead_letters_expired", expired);
+            }
+            pause = (age / 10).clamp(Duration::from_millis(100), Duration::from_secs(60));
         }
-        tokio::time::sleep((age / 10).clamp(Duration::from_millis(100), Duration::from_secs(60)))
-            .await;
+        let _ = tokio::time::timeout(pause, graphs.changed()).await;
     }
 }

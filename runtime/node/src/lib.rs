@@ -3,24 +3,32 @@
 //! A [`plan::Plan`] is a configuration with every option read and every module started. The
 //! [`graph::Graph`] gives each of its members a stage and a queue. [`lanes`] are the tasks that take
 //! input and make steps of it, which [`flow`] fills and [`sequencer`] puts in order.
+//! A [`reload`] makes a new plan and graph, which share with the old ones all that has not changed.
 
 mod admin;
 pub mod api;
 mod client;
 mod delivery;
+mod detour;
 mod feed;
 mod flow;
 mod graph;
 mod lanes;
+mod launch;
 mod letters;
+mod life;
+mod loops;
 mod metrics;
 mod node;
 mod plan;
 mod plugins;
 mod poller;
+mod ports;
+mod positions;
 mod probe;
 mod queues;
 mod registry;
+mod reload;
 mod sequencer;
 mod status;
 mod tap;
@@ -29,8 +37,9 @@ mod topology;
 mod uploads;
 
 pub use client::{Access, Client};
-pub use node::{Ending, run};
+pub use node::{Ending, Mode, run};
 pub use plan::check;
 pub use probe::Probe;
+pub use reload::{ReloadOrder, Reloaded};
 pub use tap::{TapNotice, TapOrder};
 pub use topology::{Topology, Vertex};

@@ -1,31 +1,40 @@
 //! A node's life, from its start to its stop.
 
-use crate::delivery::Courier;
-use crate::graph::{Graph, Job, Member, REPLAY};
-use crate::plan::{Delivery, Plan};
-use crate::plugins::ModuleJob;
-use crate::tenant::metered;
+use crate::api::Role;
+use crate::graph::{Graph, Member, REPLAY};
+use crate::life::{Leaving, Phases, Seat, closed};
+use crate::plan::{self, Plan};
+use crate::ports::{self, Owner, Ports};
+use crate::reload::Reloader;
+use crate::sequencer::Sequencer;
 use crate::uploads::Uploads;
-use crate::{admin, delivery, lanes, letters, poller, queues};
-use anyhow::{Context as _, Result, bail};
+use crate::{admin, lanes, letters, metrics, queues};
+use anyhow::{Result, bail};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::sync::{oneshot, watch};
+use tokio::signal::unix::Signal;
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use weir_config::Config;
-use weir_sources::{Context, Source};
 use weir_store::{Queue, Store};
 
 /// `--once` gives up when something is wrong and nothing has moved for this long.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// What a stop allows the sources, and then the outputs and modules, for finishing.
-const GRACE: Duration = Duration::from_secs(2);
+pub const GRACE: Duration = Duration::from_secs(2);
+
+/// How long a node runs.
+pub enum Mode {
+    /// Until its files have been read and delivered.
+    Once,
+    /// Until it is stopped. It reloads at each of these signals.
+    Serve(Signal),
+}
 
 /// How a run ended.
 pub struct Ending {
@@ -35,70 +44,51 @@ pub struct Ending {
 
 pub struct Node {
     pub store: Store,
-    graph: watch::Sender<Arc<Graph>>,
+    pub sequencer: Sequencer,
     pub uploads: Uploads,
+    pub reloader: Reloader,
+    pub ports: watch::Sender<Ports>,
+    pub leaving: Mutex<Vec<Leaving>>,
+    graph: watch::Sender<Arc<Graph>>,
     pub started: jiff::Timestamp,
-    /// The three phases of a stop: sources end, queues drain, and outputs close.
+    /// Its [`Phases`].
     pub stopping: CancellationToken,
     pub draining: CancellationToken,
     pub closing: CancellationToken,
     /// The tasks that end in each of those phases.
-    sources: TaskTracker,
-    tickers: TaskTracker,
-    couriers: TaskTracker,
-    /// The members that have a lane for replays.
-    replaying: Mutex<HashSet<usize>>,
+    pub sources: TaskTracker,
+    pub tickers: TaskTracker,
+    pub couriers: TaskTracker,
 }
 
-/// Runs a node until `stop`, or, if `once`, until its files have been read and delivered.
+/// Runs a node until `stop`, or until the end that its mode gives it.
 pub async fn run(
     config: Config,
-    once: bool,
+    mode: Mode,
     probe: crate::Probe,
     stop: impl Future<Output = ()>,
 ) -> Result<Ending> {
-    let (store, config) = (open(&config.data_dir).await?, Arc::new(config));
-    let mut stop = std::pin::pin!(stop);
+    let store = open(&config.data_dir).await?;
+    let (mut stop, once) = (std::pin::pin!(stop), matches!(mode, Mode::Once));
     let stopped = || match once {
         true => bail!("stopped before the end of the input. The next run goes on from here"),
         false => Ok(()),
     };
     let ending = async {
-        let mut plan = tokio::select! {
-            plan = Plan::make(&config, Some(&store)) => plan?,
+        let node = tokio::select! {
+            node = Node::new(config, &store) => node?,
             () = &mut stop => return stopped().map(|()| Ending { dead_letters: 0 }),
         };
-        let graph = Graph::build(&config, &mut plan, store.clone());
-        let (stopping, draining, closing, sources, tickers, couriers, replaying) =
-            Default::default();
-        let (uploads, started) = (Uploads::new(plan.sandbox, &graph), jiff::Timestamp::now());
-        let node = Arc::new(Node {
-            store: store.clone(),
-            graph: watch::Sender::new(Arc::new(graph)),
-            uploads,
-            started,
-            stopping,
-            draining,
-            closing,
-            sources,
-            tickers,
-            couriers,
-            replaying,
-        });
         probe.attach(&node);
         let result = tokio::select! {
-            result = node.work(plan.remote, once) => result,
+            result = node.work(mode) => result,
             () = stop => stopped(),
         };
         node.stop().await;
-        result.map(|()| Ending {
-            dead_letters: node
-                .graph()
-                .members
-                .iter()
-                .map(|member| member.stage.counts.lock().dead_letters)
-                .sum(),
-        })
+        let graph = node.graph();
+        let letters = graph.members.iter().map(|member| member.stage.counts.lock().dead_letters);
+        let dead_letters = letters.sum();
+        result.map(|()| Ending { dead_letters })
     };
     let ending = ending.await;
     let closed = tokio::task::spawn_blocking(move || store.close()).await?;
@@ -119,6 +109,31 @@ async fn open(path: &Path) -> Result<Store, weir_store::Error> {
 }
 
 impl Node {
+    async fn new(config: Config, store: &Store) -> Result<Arc<Node>> {
+        let (sandbox, phases) = (plan::sandbox(&config)?, Phases::default());
+        let config = Arc::new(config);
+        let mut plan = Plan::make(&config, &sandbox, Some(store), None).await?;
+        let graph = Graph::build(&config, &mut plan, store, &phases, None);
+        graph.claim_queues();
+        let (reloader, ports, leaving) = Default::default();
+        Ok(Arc::new(Node {
+            store: store.clone(),
+            sequencer: Sequencer::new(store.clone()),
+            uploads: Uploads::new(sandbox, store.clone()),
+            reloader,
+            ports,
+            leaving,
+            graph: watch::Sender::new(Arc::new(graph)),
+            started: jiff::Timestamp::now(),
+            stopping: phases.stopping,
+            draining: phases.draining,
+            closing: phases.closing,
+            sources: closed(),
+            tickers: closed(),
+            couriers: closed(),
+        }))
+    }
+
     /// The graph in force. A reload replaces it, so take it once for each piece of work, and keep
     /// neither it nor an index into it for longer.
     pub fn graph(&self) -> Arc<Graph> {
@@ -130,174 +145,94 @@ impl Node {
         self.graph.subscribe()
     }
 
-    /// Starts a lane of one member, at its tenant's cost.
-    fn spawn<F: Future<Output = ()> + Send + 'static>(
-        self: &Arc<Self>,
-        index: usize,
-        tracker: Option<&TaskTracker>,
-        lane: impl FnOnce(Arc<Node>) -> F,
-    ) {
-        let (tenant, token, lane) = (
-            self.graph().members[index].tenant.clone(),
-            tracker.map(TaskTracker::token),
-            lane(self.clone()),
-        );
-        tokio::spawn(async move {
-            metered(tenant.as_ref(), Box::pin(lane)).await;
-            drop(token);
-        });
+    /// A seat in the graph in force, if that has such a member.
+    pub fn seat(&self, id: &str, role: Role) -> Option<Seat> {
+        // No reload can come between the look at the graph and the taking of the seat.
+        let graph = self.graph.borrow();
+        let index = graph.index_of(id).filter(|&index| graph.members[index].role() == role)?;
+        Some(Seat::new(&graph, index))
     }
 
-    /// Makes sure that something reads the member's queue of replayed dead letters.
-    pub fn start_replay(self: &Arc<Self>, index: usize) -> Queue {
-        if self.replaying.lock().insert(index) {
-            self.spawn(index, None, async move |node| lanes::replay(&node, index).await);
-        }
-        lanes::replay_queue(self, &self.graph().members[index])
+    /// From now on, steps begin in this graph.
+    pub fn put_in_force(&self, graph: Arc<Graph>) {
+        self.graph.send_replace(graph);
     }
 
-    async fn work(self: &Arc<Self>, remote: Option<admin::Remote>, once: bool) -> Result<()> {
-        let loaded = self.load_uploads();
-        self.start_lanes().await;
-        letters::resume(self).await;
-        queues::tidy(&self.store).await;
-        // A module that is slow to load holds up only its own events.
-        let _ = timeout(if once { Duration::MAX } else { GRACE }, loaded).await;
-        if once {
-            self.start_sources(true)?;
+    pub fn phases(&self) -> Phases {
+        let (stopping, draining) = (self.stopping.clone(), self.draining.clone());
+        Phases { stopping, draining, closing: self.closing.clone() }
+    }
+
+    async fn work(self: &Arc<Self>, mode: Mode) -> Result<()> {
+        self.start(matches!(mode, Mode::Once)).await?;
+        let Mode::Serve(hangups) = mode else {
+            let graph = self.graph();
             return tokio::select! {
-                () = self.finish() => self.graph().members.iter().try_for_each(|member| match unfinished(member) {
+                () = self.finish(&graph) => graph.members.iter().try_for_each(|member| match unfinished(member) {
                     Some(problem) => bail!("{}: {problem}", member.stage.id),
                     None => Ok(()),
                 }),
-                problem = self.stuck() => bail!("{problem}. Its events are kept for the next run"),
+                problem = self.stuck(&graph) => bail!("{problem}. Its events are kept for the next run"),
             };
-        }
-        let remote = remote.map(admin::Remote::listen).transpose()?;
-        self.start_sources(false)?;
-        let server = admin::serve(self.clone(), remote)?;
-        if let Some(address) = crate::metrics::address(&self.graph().config)? {
-            let listener = weir_net::listen(address).context("metrics")?;
-            tokio::spawn(crate::metrics::serve(self.clone(), listener));
-        }
+        };
+        let (server, node) = (admin::serve(self.clone())?, self.clone());
+        // This one answers through the stop.
+        tokio::spawn(ports::serve(self.ports.subscribe(), Owner::Metrics, move |listener| {
+            metrics::serve(node.clone(), listener)
+        }));
         tracing::info!("ready");
-        tokio::join!(server, letters::expire(self));
+        tokio::join!(server, letters::expire(self), self.reload_at(hangups));
         Ok(())
     }
 
-    async fn start_lanes(self: &Arc<Self>) {
-        let mut outputs = Vec::new();
-        for (index, member) in self.graph().members.iter().enumerate() {
-            match &member.job {
-                Job::Filter { .. } if may_tick(module_of(member)) => {
-                    self.spawn(index, Some(&self.tickers), async move |node| {
-                        lanes::tick(&node, &node.graph().members[index]).await
-                    });
-                }
-                _ if member.queue.is_none() => {}
-                Job::Output(Delivery::Module) => {
-                    self.spawn(index, Some(&self.couriers), async move |node| {
-                        let graph = node.graph();
-                        let member = &graph.members[index];
-                        delivery::to_module(&node, member, queue_of(member), module_of(member))
-                            .await
-                    });
-                }
-                Job::Output(Delivery::Queued(settings)) => {
-                    let ((sender, opened), settings) = (oneshot::channel(), settings.clone());
-                    outputs.push(opened);
-                    self.spawn(index, Some(&self.couriers), async move |node| {
-                        let graph = node.graph();
-                        let member = &graph.members[index];
-                        Courier {
-                            node: &node,
-                            member,
-                            queue: queue_of(member),
-                            settings: &settings,
-                        }
-                        .run(sender)
-                        .await;
-                    });
-                }
-                _ => {}
-            }
-        }
+    async fn start(self: &Arc<Self>, once: bool) -> Result<()> {
+        let graph = self.graph();
+        let loaded = self.load_uploads(&graph);
+        let (outputs, others): (Vec<_>, Vec<_>) =
+            graph.members.iter().partition(|member| member.role() == Role::Output);
+        outputs.iter().for_each(|member| self.launch(member));
         // An output tells old events from new by where its queue ended when it was opened.
-        let _ = timeout(GRACE, join_all(outputs)).await;
-        for (index, member) in self.graph().members.iter().enumerate() {
-            if member.queue.is_some() && !matches!(member.job, Job::Output(_)) {
-                self.spawn(index, None, async move |node| {
-                    let graph = node.graph();
-                    let member = &graph.members[index];
-                    lanes::drain(&node, member, queue_of(member)).await;
-                });
-            }
+        let _ = timeout(GRACE, join_all(outputs.iter().map(|member| member.begun()))).await;
+        others.iter().for_each(|member| self.launch(member));
+        letters::resume(self).await;
+        queues::orphans(&self.store).iter().for_each(|orphan| tracing::warn!("{orphan}"));
+        queues::tidy(&self.store, |_| false).await;
+        // A module that is slow to load holds up only its own events.
+        let _ = timeout(if once { Duration::MAX } else { GRACE }, loaded).await;
+        if !once {
+            let ports = Ports::default().for_config(&graph.config)?;
+            graph.assign(&ports)?;
+            self.ports.send_replace(ports);
         }
-    }
-
-    fn start_sources(self: &Arc<Self>, once: bool) -> Result<()> {
-        for (index, member) in self.graph().members.iter().enumerate() {
-            if let Job::Poller = member.job {
-                self.spawn(index, Some(&self.sources), async move |node| {
-                    let graph = node.graph();
-                    let member = &graph.members[index];
-                    poller::run(&node, member, module_of(member), once).await
-                });
-            }
-            let Job::Source { source, address } = &member.job else { continue };
-            let context = Context {
-                stage: member.stage.clone(),
-                stop: self.stopping.clone(),
-                tasks: self.sources.clone(),
-            };
-            let id = || member.stage.id.clone();
-            match source.clone() {
-                Source::Listener(_) if once => {}
-                Source::Listener(source) => {
-                    let bound = source.start(context, queue_of(member).clone()).with_context(id)?;
-                    tracing::info!(
-                        "{}: listening on {}",
-                        member.stage.id,
-                        address.get_or_init(|| bound)
-                    );
-                }
-                Source::Reader(source) => {
-                    let positions = self.store.values(&lanes::positions_space(&member.stage.id));
-                    let intakes = source.start(context, positions, once).with_context(id)?;
-                    self.spawn(index, Some(&self.sources), async move |node| {
-                        lanes::read(&node, &node.graph().members[index], intakes).await
-                    });
-                }
-            }
+        for member in others {
+            self.start_source(member, self.open(&graph.config, member, once).await?, once)?;
         }
         Ok(())
     }
 
     /// The queues that are being read, except those of the members that are left out.
-    fn queues(&self, is_left_out: impl Fn(&Member) -> bool) -> Vec<Queue> {
-        let graph = self.graph();
-        let own = graph
-            .members
-            .iter()
-            .filter(|member| !is_left_out(member))
-            .filter_map(|member| member.queue.clone());
-        own.chain(self.store.queues(REPLAY).into_iter().filter(|queue| queue.status().owned))
-            .collect()
+    fn queues(&self, graph: &Graph, is_left_out: impl Fn(&Member) -> bool) -> Vec<Queue> {
+        let members = graph.members.iter().filter(|member| !is_left_out(member));
+        let replays = self.store.queues(REPLAY).into_iter().filter(|queue| queue.status().owned);
+        members.filter_map(|member| member.queue.clone()).chain(replays).collect()
     }
 
     /// Waits for the end of the input, closes the filters' windows, and delivers everything.
-    async fn finish(&self) {
-        ended(&self.sources).await;
+    async fn finish(&self, graph: &Arc<Graph>) {
+        self.sources.wait().await;
         self.draining.cancel();
-        ended(&self.tickers).await;
-        let (store, queues) = (&self.store, self.queues(|_| false));
+        self.tickers.wait().await;
+        let (store, queues) = (&self.store, self.queues(graph, |_| false));
         // What one filter emits may reach another, so each gets its turn after those before it.
         let mut has_emitted = true;
         while std::mem::take(&mut has_emitted) {
             store.drained(&queues).await;
-            for member in &self.graph().members {
-                while lanes::tick_once(self, member, true).await {
+            for index in 0..graph.members.len() {
+                while let (true, touched) =
+                    lanes::tick_once(self, Seat::new(graph, index), true).await
+                {
                     has_emitted = true;
+                    self.sequencer.room(touched, None).await;
                     store.drained(&queues).await;
                 }
             }
@@ -306,13 +241,9 @@ impl Node {
     }
 
     /// Returns what is wrong, once nothing has moved for a while.
-    async fn stuck(&self) -> String {
+    async fn stuck(&self, graph: &Graph) -> String {
         let progress = || {
-            self.graph()
-                .members
-                .iter()
-                .map(|member| member.stage.counts.lock().events_out)
-                .sum::<u64>()
+            graph.members.iter().map(|member| member.stage.counts.lock().events_out).sum::<u64>()
         };
         let (mut latest, mut since) = (progress(), Instant::now());
         loop {
@@ -322,11 +253,8 @@ impl Node {
             } else if since.elapsed() >= PATIENCE {
                 let of_member =
                     |member: &Member| Some(format!("{}: {}", member.stage.id, member.problem()?));
-                if let Some(problem) = self
-                    .store
-                    .trouble()
-                    .or_else(|| self.graph().members.iter().rev().find_map(of_member))
-                {
+                let of_members = || graph.members.iter().rev().find_map(of_member);
+                if let Some(problem) = self.store.trouble().or_else(of_members) {
                     return problem;
                 }
             }
@@ -337,51 +265,25 @@ impl Node {
     async fn stop(&self) {
         let deadline = Instant::now() + self.graph().config.shutdown_timeout;
         self.stopping.cancel();
-        let _ = timeout_at(deadline.min(Instant::now() + GRACE), ended(&self.sources)).await;
+        let _ = timeout_at(deadline.min(Instant::now() + GRACE), self.sources.wait()).await;
         self.draining.cancel();
+        let _ = timeout_at(deadline, self.reloader.idle()).await;
+        let graph = self.graph();
         while Instant::now() < deadline && self.store.trouble().is_none() {
-            let hopeful = self.queues(|member| self.is_held_up(member));
+            let hopeful = self.queues(&graph, |member| graph.hold_up(member).is_some());
             if timeout(Duration::from_millis(50), self.store.drained(&hopeful)).await.is_ok() {
                 break;
             }
         }
         self.closing.cancel();
-        let graph = self.graph();
         let filters =
             graph.members.iter().filter_map(Member::filter).map(|job| job.plugin.shut_down());
         let _ =
-            timeout(GRACE, async { tokio::join!(ended(&self.couriers), join_all(filters)) }).await;
-    }
-
-    /// Whether a member, or one of its own filters, has a problem.
-    fn is_held_up(&self, member: &Member) -> bool {
-        let graph = self.graph();
-        let next = |member: &&Member| match member.next {
-            crate::graph::Point::Member(index) => Some(&graph.members[index]),
-            _ => None,
-        };
-        std::iter::successors(Some(member), next).any(|member| member.problem().is_some())
+            timeout(GRACE, async { tokio::join!(self.couriers.wait(), join_all(filters)) }).await;
     }
 }
 
 /// What went wrong with a member in a run that has otherwise come to its end.
 fn unfinished(member: &Member) -> Option<String> {
     member.stage.problem().or_else(|| member.filter()?.plugin.failed_tick())
-}
-
-fn may_tick(filter: &ModuleJob) -> bool {
-    filter.upload.is_some() || filter.plugin.ticks()
-}
-
-fn module_of(member: &Member) -> &ModuleJob {
-    member.module.as_ref().expect("this kind of member has a module")
-}
-
-fn queue_of(member: &Member) -> &Queue {
-    member.queue.as_ref().expect("this kind of member has a queue")
-}
-
-async fn ended(tasks: &TaskTracker) {
-    tasks.close();
-    tasks.wait().await;
 }

@@ -1,21 +1,26 @@
 //! Everything that can be wrong with a configuration is found here, for `check` and `run` alike.
 
-use crate::admin;
-use crate::plugins::{BUILTIN_OUTPUTS, ModuleJob, Starter};
+use crate::graph::{Graph, Job, Member};
+use crate::plugins::{BUILTIN_OUTPUTS, ModuleJob, Owner, Starter, Swap};
 use crate::tenant::Tenant;
+use crate::{admin, loops, ports, positions};
 use anyhow::Context;
 use rustix::fs::{Access, access};
+use sha2::{Digest, Sha256};
 use std::collections::HashMap;
-use std::net::{IpAddr, SocketAddr, UdpSocket};
+use std::fmt::Debug;
+use std::net::UdpSocket;
 use std::sync::Arc;
-use weir_config::{Component, Config, Error, Errors, FromNode, Node};
+use weir_config::{Block, Component, Config, Error, Errors};
 use weir_event::Template;
+use weir_net::Tls;
 use weir_sandbox::compiler::CompileLimits;
 use weir_sandbox::{Sandbox, World};
 use weir_sources::Source;
 use weir_store::Store;
 
 /// What an output does with its events.
+#[derive(Clone)]
 pub enum Delivery {
     Queued(Arc<dyn weir_outputs::Settings>),
     /// Queued for the output's module.
@@ -25,24 +30,31 @@ pub enum Delivery {
     Reroute(Option<Template>),
 }
 
-/// The working parts of a configuration's components and tenants, by id.
+/// A hash of all that decides how a member runs. A reload restarts those for which it changes.
+pub type Fingerprint = [u8; 32];
+
+/// The working parts of a configuration's components and tenants, by id. Those that a running graph
+/// has unchanged are that graph's own.
+#[derive(Default)]
 pub struct Plan {
-    pub sandbox: Sandbox,
     /// Those that are not modules.
     pub sources: HashMap<String, Source>,
-    /// One that is uploaded has no version yet, unless it is on its initial one.
-    pub modules: HashMap<String, ModuleJob>,
+    /// One that is uploaded may have no version yet.
+    pub modules: HashMap<String, Arc<ModuleJob>>,
     pub outputs: HashMap<String, Delivery>,
     pub tenants: HashMap<String, Arc<Tenant>>,
-    pub remote: Option<admin::Remote>,
+    pub fingerprints: HashMap<String, Fingerprint>,
+    /// For the running modules of which only the file has changed.
+    pub swaps: Vec<Swap>,
+    pub admin_tls: Option<Tls>,
 }
 
 /// Finds every error that a node would meet in starting. It leaves the data folder's content and
 /// the ports alone, since a running node may have them.
 pub async fn check(config: &Config) -> anyhow::Result<()> {
-    Plan::make(config, None).await?;
+    Plan::make(config, &sandbox(config)?, None, None).await?;
     let mut errors = Errors::default();
-    for (node, address, _) in listeners(config) {
+    for ports::Listen { node, address, .. } in ports::wanted(config) {
         let bound = UdpSocket::bind((address.ip(), 0));
         errors.keep(
             bound.map_err(|error| {
@@ -58,91 +70,140 @@ pub async fn check(config: &Config) -> anyhow::Result<()> {
         .with_context(|| format!("cannot use {} as the data folder", folder.display()))
 }
 
-/// Each `listen` option that can be read, with its address and whether that is for UDP.
-fn listeners(config: &Config) -> Vec<(&Node, SocketAddr, bool)> {
-    let of_sources = config.sources.iter().map(|source| {
-        let options = &source.component.options;
-        let transport = options.member("transport").and_then(|node| String::from_node(node).ok());
-        (options.member("listen"), transport.as_deref() == Some("udp"))
-    });
-    let all = of_sources.chain([&config.admin.listen, &config.metrics.listen].map(|it| (it.as_ref(), false)));
-    all.filter_map(|(node, is_udp)| Some((node?, weir_net::address(node?).ok()?, is_udp))).collect()
+pub fn sandbox(config: &Config) -> anyhow::Result<Sandbox> {
+    let cache = weir_sandbox::cache_folder("compiled", Some(&config.data_dir))?;
+    Sandbox::new(cache, compile_limits(config))
 }
 
-fn find_shared_ports(config: &Config, errors: &mut Errors) {
-    // `[::]` takes IPv4 as well.
-    let covers =
-        |a: IpAddr, b: IpAddr| a == b || a.is_unspecified() && (a.is_ipv6() || b.is_ipv4());
-    let all = listeners(config);
-    for (index, &(node, own, is_udp)) in all.iter().enumerate() {
-        let first = all[..index].iter().find(|(_, other, other_is_udp)| {
-            (own.port(), is_udp) == (other.port(), *other_is_udp)
-                && (covers(own.ip(), other.ip()) || covers(other.ip(), own.ip()))
-        });
-        if let Some((first, ..)) = first.filter(|_| own.port() != 0) {
-            let taken = format!("port {} is taken at {}", own.port(), first.place());
-            errors.keep::<()>(Err(node.place().error(taken)));
-        }
-    }
+pub fn compile_limits(config: &Config) -> CompileLimits {
+    CompileLimits { time: config.admin.compile_timeout, memory: config.admin.compile_memory }
+}
+
+/// A component that runs a module.
+type Wanted<'a> = (&'a Component, World, Owner);
+
+struct Planner<'a> {
+    config: &'a Config,
+    old: Option<&'a Graph>,
+    plan: Plan,
+    errors: Errors,
+    modules: Vec<Wanted<'a>>,
+    destinations: HashMap<String, &'a Component>,
 }
 
 impl Plan {
-    pub async fn make(config: &Config, store: Option<&Store>) -> anyhow::Result<Plan> {
-        let cache = weir_sandbox::cache_folder("compiled", Some(&config.data_dir))?;
-        let limits = CompileLimits {
-            time: config.admin.compile_timeout,
-            memory: config.admin.compile_memory,
-        };
-        let mut errors = Errors::default();
-        let remote = errors.keep(admin::Remote::read(&config.admin)).flatten();
-        errors.keep(crate::metrics::address(config));
-        find_shared_ports(config, &mut errors);
-        let (sources, modules, outputs, tenants) = Default::default();
-        let mut plan = Plan {
-            sandbox: Sandbox::new(cache, limits)?,
-            sources,
-            modules,
-            outputs,
-            tenants,
-            remote,
-        };
-
-        let mut modules = Vec::new();
+    /// Changes nothing in the `old` graph.
+    pub async fn make(
+        config: &Config,
+        sandbox: &Sandbox,
+        store: Option<&Store>,
+        old: Option<&Graph>,
+    ) -> anyhow::Result<Plan> {
+        let (plan, errors, modules, destinations) = Default::default();
+        let mut planner = Planner { config, old, plan, errors, modules, destinations };
+        planner.plan.admin_tls = planner.errors.keep(admin::tls(&config.admin)).flatten();
+        planner.errors.keep(crate::metrics::address(config));
+        ports::find_shared(config, &mut planner.errors);
         for source in &config.sources {
-            let component = &source.component;
-            if component.name().is_some() {
-                let read = errors.keep(read_source(component, config));
-                plan.sources.extend(read.map(|read| (component.id.clone(), read)));
-            } else {
-                errors.keep(component.refuse("queue", NO_QUEUE));
-                modules.push((component, World::Source, None));
-            }
-            modules.extend(source.filters.iter().map(|filter| (filter, World::Filter, None)));
+            planner.source(&source.component);
+            source.filters.iter().for_each(|filter| planner.module(filter, World::Filter, None));
         }
-        modules
-            .extend(config.filters.iter().map(|filter| (&filter.component, World::Filter, None)));
-        let mut destinations = HashMap::new();
-        for block in &config.blocks {
-            let tenant = block.tenant.as_ref().map(Tenant::new);
-            plan.tenants.extend(tenant.clone().map(|tenant| (block.id.clone(), tenant)));
-            let filters = block.filters.iter().map(|filter| (filter, World::Filter));
-            let outputs = block.outputs.iter().filter(|output| is_module(output));
-            let own: Vec<_> =
-                filters.chain(outputs.map(|output| (output, World::Output))).collect();
-            let tenant = tenant.zip(Some(own.len()));
-            modules.extend(own.into_iter().map(|(own, world)| (own, world, tenant.clone())));
-            for output in &block.outputs {
-                let delivery = errors.keep(delivery(output, &block.id, &mut destinations));
-                plan.outputs.extend(delivery.map(|delivery| (output.id.clone(), delivery)));
-            }
-        }
-        let mut starter = Starter::new(config, store, &plan.sandbox);
-        for (component, world, tenant) in modules {
-            let job = errors.keep(starter.start(component, world, tenant).await);
+        config.filters.iter().for_each(|it| planner.module(&it.component, World::Filter, None));
+        config.blocks.iter().for_each(|block| planner.block(block));
+        planner.check_readers(store);
+
+        let Planner { mut plan, mut errors, modules, .. } = planner;
+        let mut starter = Starter::new(config, store, sandbox, old);
+        for (component, world, owner) in modules {
+            let fingerprint = plan.fingerprints[&component.id];
+            let job = errors.keep(starter.start(component, world, owner, fingerprint).await);
             plan.modules.extend(job.map(|job| (component.id.clone(), job)));
         }
         errors.finish()?;
-        Ok(plan)
+        Ok(Plan { swaps: starter.swaps, ..plan })
+    }
+}
+
+impl<'a> Planner<'a> {
+    /// Notes a member's fingerprint, and returns the running member if that has the same.
+    fn note(&mut self, id: &str, own: &[u8], context: impl Debug) -> Option<&'a Member> {
+        let hash = Sha256::new().chain_update(format!("{context:?}")).chain_update(own);
+        let fingerprint: Fingerprint = hash.finalize().into();
+        self.plan.fingerprints.insert(id.into(), fingerprint);
+        self.old?.member(id).filter(|member| member.fingerprint == fingerprint)
+    }
+
+    fn module(&mut self, component: &'a Component, world: World, owner: Owner) {
+        let share = owner.as_ref().map(|(tenant, modules)| {
+            // A tenant that has been made anew has a new meter and a new pool of memory.
+            (Arc::as_ptr(tenant), tenant.max_state(*modules).min(component.sandbox.max_state))
+        });
+        self.note(&component.id, &component.fingerprint(), (world, self.config.limits, share));
+        self.modules.push((component, world, owner));
+    }
+
+    fn source(&mut self, component: &'a Component) {
+        if component.name().is_none() {
+            self.errors.keep(component.refuse("queue", NO_QUEUE));
+            return self.module(component, World::Source, None);
+        }
+        let address = ports::of_source(component).map(|listen| listen.address);
+        let context = ("source", self.config.limits, address);
+        let source = match self.note(&component.id, &component.fingerprint(), context) {
+            Some(Member { job: Job::Source { source, .. }, .. }) => Some(source.clone()),
+            _ => self.errors.keep(read_source(component, self.config)),
+        };
+        self.plan.sources.extend(source.map(|source| (component.id.clone(), source)));
+    }
+
+    fn block(&mut self, block: &'a Block) {
+        let running = self.old.and_then(|old| old.member(&block.id)?.tenant.clone());
+        let tenant = block.tenant.as_ref().map(|limits| {
+            running.filter(|tenant| tenant.limits == *limits).unwrap_or_else(|| Tenant::new(limits))
+        });
+        self.plan.tenants.extend(tenant.clone().map(|tenant| (block.id.clone(), tenant)));
+        let identity = tenant.as_ref().map(Arc::as_ptr);
+        self.note(&block.id, &[], ("block", block.queue, identity));
+        let modules = block.filters.len() + block.outputs.iter().filter(|it| is_module(it)).count();
+        let owner = tenant.zip(Some(modules));
+        block.filters.iter().for_each(|filter| self.module(filter, World::Filter, owner.clone()));
+        for output in &block.outputs {
+            let delivery = if is_module(output) {
+                self.module(output, World::Output, owner.clone());
+                Ok(Delivery::Module)
+            } else {
+                match self.note(&output.id, &output.fingerprint(), ("output", identity)) {
+                    Some(Member { job: Job::Output(delivery), .. }) => Ok(delivery.clone()),
+                    _ => read_output(output),
+                }
+            };
+            let Some(delivery) = self.errors.keep(delivery) else { continue };
+            if let Delivery::Queued(settings) = &delivery
+                && let Some(destination) = settings.destination(&block.id)
+                && let Some(first) = self.destinations.insert(destination, output)
+            {
+                let other = first.place();
+                self.errors.keep::<()>(Err(output
+                    .place()
+                    .error(format!("two outputs cannot share a path: the other is at {other}"))
+                    .help("send both kinds of event to one block, such as match \"a.** b.**\"")));
+            }
+            self.plan.outputs.insert(output.id.clone(), delivery);
+        }
+    }
+
+    fn check_readers(&mut self, store: Option<&Store>) {
+        let reader = |source: &'a weir_config::Source| {
+            let Source::Reader(reader) = self.plan.sources.get(&source.component.id)? else {
+                return None;
+            };
+            Some((&source.component, &**reader))
+        };
+        let readers: Vec<_> = self.config.sources.iter().filter_map(reader).collect();
+        loops::find(self.config, &readers, &mut self.errors);
+        if let Some(store) = store {
+            self.errors.keep(positions::check(store, self.config, &readers));
+        }
     }
 }
 
@@ -162,14 +223,7 @@ fn is_module(output: &Component) -> bool {
     output.name().is_none_or(|name| BUILTIN_OUTPUTS.iter().any(|(own, _)| *own == name))
 }
 
-fn delivery<'a>(
-    output: &'a Component,
-    block: &str,
-    destinations: &mut HashMap<String, &'a Component>,
-) -> Result<Delivery, Error> {
-    if is_module(output) {
-        return Ok(Delivery::Module);
-    }
+fn read_output(output: &Component) -> Result<Delivery, Error> {
     output.refuse("sandbox", NO_SANDBOX)?;
     if matches!(output.name(), Some("discard" | "reroute")) {
         output.refuse("queue", "this output has no queue: give its block one")?;
@@ -185,15 +239,5 @@ fn delivery<'a>(
     }
     let others = BUILTIN_OUTPUTS.iter().map(|(name, _)| *name).chain(["discard", "reroute"]);
     let settings = weir_outputs::read(output, &others.collect::<Vec<_>>())?;
-    if let Some(first) =
-        settings.destination(block).and_then(|destination| destinations.insert(destination, output))
-    {
-        let error = output
-            .place()
-            .error(format!("two outputs cannot share a path: the other is at {}", first.place()));
-        return Err(
-            error.help("send both kinds of event to one block, such as match \"a.** b.**\"")
-        );
-    }
     Ok(Delivery::Queued(settings.into()))
 }

@@ -1,21 +1,30 @@
 //! From a filter, output or source in the configuration to its running module.
 
-use crate::tenant::{Share, Tenant};
-use crate::uploads::Upload;
+use crate::api::Role;
+use crate::graph::Graph;
+use crate::life::{Lane, closed};
+use crate::plan::Fingerprint;
+use crate::tenant::Tenant;
+use crate::uploads::{self, Upload};
 use bytes::Bytes;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 use weir_config::{Component, Config, Error, Kind};
+use weir_event::{Batch, Label};
 use weir_sandbox::{
-    Environment, Module, ModuleLog, ModuleState, Plugin, Sandbox, StartError, World,
+    Environment, Module, ModuleLog, ModuleState, Plugin, Prepared, Run, Sandbox, StartError, Trial,
+    World,
 };
 use weir_store::Store;
 
 type Builtin = &'static [(&'static str, &'static [u8])];
 
-const BUILTIN_FILTERS: Builtin = include!(concat!(env!("OUT_DIR"), "/builtin.rs"));
-pub const BUILTIN_OUTPUTS: Builtin = include!(concat!(env!("OUT_DIR"), "/builtin_outputs.rs"));
+static BUILTIN_FILTERS: Builtin = include!(concat!(env!("OUT_DIR"), "/builtin.rs"));
+pub static BUILTIN_OUTPUTS: Builtin = include!(concat!(env!("OUT_DIR"), "/builtin_outputs.rs"));
 
 /// Where the position of each source that is a module is kept, by its id.
 pub const POSITIONS: &str = "module-positions";
@@ -26,30 +35,161 @@ pub struct ModuleJob {
     /// Where its state is kept.
     pub space: Arc<str>,
     pub upload: Option<Upload>,
+    is_builtin: bool,
+    /// For a filter: cancelled once it has the state of any that it replaces, and once a reload has
+    /// taken it out. With the calls that are under way.
+    inherited: CancellationToken,
+    retired: CancellationToken,
+    calls: TaskTracker,
+}
+
+impl ModuleJob {
+    /// None if it is retired first, and then nothing has come of it.
+    pub async fn filter(&self, batches: &[Batch], step: u64) -> Option<Run> {
+        self.call(self.plugin.filter(batches.to_vec(), step)).await
+    }
+
+    /// None if it is retired first.
+    pub async fn tick(&self, last: bool, label: &Label, step: u64) -> Option<Run> {
+        self.call(self.plugin.tick(last, label, step)).await
+    }
+
+    async fn call(&self, call: impl Future<Output = Run>) -> Option<Run> {
+        let _under_way = self.calls.token();
+        let call = async {
+            self.inherited.cancelled().await;
+            call.await
+        };
+        self.retired.run_until_cancelled(call).await
+    }
+
+    /// Whether this version or a later one may ask for ticks.
+    pub fn may_tick(&self) -> bool {
+        !self.is_builtin || self.plugin.ticks()
+    }
+
+    /// Whether it may hold events in its own memory, which only a last tick brings out.
+    pub fn is_forgetful(&self) -> bool {
+        self.plugin.ticks() && self.plugin.environment.state.lock().size() == 0
+    }
+
+    pub fn is_retired(&self) -> bool {
+        self.retired.is_cancelled()
+    }
+
+    /// Breaks off a filter's calls, and then gives its state to its heir.
+    pub fn retire(self: &Arc<Self>, heir: Option<Arc<ModuleJob>>) {
+        if self.is_retired() {
+            return;
+        }
+        self.retired.cancel();
+        let old = self.clone();
+        tokio::spawn(async move {
+            old.calls.wait().await;
+            old.inherited.cancelled().await;
+            if let Some(heir) = heir {
+                heir.plugin.take_over(&old.plugin).await;
+                heir.inherited.cancel();
+            }
+            old.plugin.shut_down().await;
+        });
+    }
+
+    /// For a source or an output that a reload has started: reads what has been committed since.
+    pub async fn catch_up(&self, lane: &Lane) {
+        if lane.life.earlier.get().is_none_or(Vec::is_empty) {
+            return;
+        }
+        let (store, environment) = (&lane.node.store, &self.plugin.environment);
+        let state = ModuleState::new(store.values(&self.space));
+        let size = state.size() + std::mem::replace(&mut *environment.state.lock(), state).size();
+        *environment.position.lock() = store.value(POSITIONS, lane.stage.id.as_bytes());
+        // The instance that was made for the check may have read the older state.
+        if size > 0 {
+            self.plugin.shut_down().await;
+        }
+    }
+}
+
+/// A version that has been started, or why it has to wait.
+enum Version {
+    Started(Prepared),
+    Suspended(Option<Arc<Module>>, String),
+}
+
+impl Version {
+    fn install(self, plugin: &Plugin) {
+        match self {
+            Version::Started(prepared) => plugin.install(prepared),
+            Version::Suspended(module, reason) => plugin.install_suspended(module, reason),
+        }
+    }
+}
+
+/// A new version for a running module, which takes it between two of its calls.
+pub struct Swap {
+    pub id: String,
+    job: Arc<ModuleJob>,
+    version: Version,
+}
+
+impl Swap {
+    pub fn apply(self) {
+        self.version.install(&self.job.plugin);
+    }
 }
 
 /// A tenant, and the number of its modules.
-type Owner = Option<(Arc<Tenant>, usize)>;
+pub type Owner = Option<(Arc<Tenant>, usize)>;
 
 pub struct Starter<'a> {
     config: &'a Config,
     store: Option<&'a Store>,
     sandbox: &'a Sandbox,
-    /// By path, or by the kind and name of a built-in.
+    old: Option<&'a Graph>,
+    /// By path, by digest, or by the kind and name of a built-in.
     modules: HashMap<PathBuf, Arc<Module>>,
+    pub swaps: Vec<Swap>,
 }
 
 impl<'a> Starter<'a> {
-    pub fn new(config: &'a Config, store: Option<&'a Store>, sandbox: &'a Sandbox) -> Self {
-        Starter { config, store, sandbox, modules: HashMap::new() }
+    pub fn new(
+        config: &'a Config,
+        store: Option<&'a Store>,
+        sandbox: &'a Sandbox,
+        old: Option<&'a Graph>,
+    ) -> Self {
+        Starter { config, store, sandbox, old, modules: HashMap::new(), swaps: Vec::new() }
     }
 
+    /// Returns the running job, if at most its file has changed.
     pub async fn start(
         &mut self,
         component: &Component,
         world: World,
         owner: Owner,
-    ) -> Result<ModuleJob, Error> {
+        fingerprint: Fingerprint,
+    ) -> Result<Arc<ModuleJob>, Error> {
+        let role = match world {
+            World::Source => Role::Source,
+            World::Output => Role::Output,
+            _ => Role::Filter,
+        };
+        let member = self.old.and_then(|old| old.member(&component.id));
+        let member = member.filter(|member| member.role() == role);
+        let running = member.and_then(|member| member.module.as_ref());
+        let tenant = owner.as_ref().map(|(tenant, _)| &*tenant.limits.name);
+        let pushed = match (&component.kind, self.store) {
+            (Kind::Upload { name, .. }, Some(store)) => uploads::current(store, tenant, name),
+            _ => None,
+        };
+        if let Some(job) =
+            running.filter(|_| member.is_some_and(|it| it.fingerprint == fingerprint))
+            && self.keep(component, job, pushed.is_some()).await?
+        {
+            return Ok(job.clone());
+        }
+
         let granted;
         let component = if world == World::Output && component.name().is_some() {
             granted = component.with_own_endpoint()?;
@@ -58,21 +198,92 @@ impl<'a> Starter<'a> {
             component
         };
         let space: Arc<str> = format!("state/{}", component.id).into();
-        let plugin = Plugin::new(self.environment(component, world, &space, &owner)?);
-        let tenant = owner.as_ref().map(|(tenant, _)| &*tenant.limits.name);
-        if let Some(module) = self.first_version(component, &plugin, tenant).await? {
-            plugin.install(plugin.prepare(&module).await.map_err(|error| match error {
-                StartError::Config { key, message } => {
-                    component.options.place_of(&key).error(message)
-                }
-                error => component.place().error(error),
-            })?);
+        let mut environment = self.environment(component, world, &space, &owner)?;
+        if let Some(job) = running.filter(|_| member.is_some_and(|it| it.tenant_name() == tenant)) {
+            environment.log = job.plugin.environment.log.clone();
+            environment.cpu_nanos = job.plugin.environment.cpu_nanos.clone();
+            environment.failures = job.plugin.environment.failures.load(Relaxed).into();
         }
+        let plugin = Plugin::new(environment);
+        let version = match (&component.kind, pushed) {
+            (_, Some(digest)) => self.pushed(component, &plugin, &digest, running).await?,
+            (Kind::Upload { name, initial: None }, None) => {
+                let whose = tenant.map(|tenant| format!(" --tenant {tenant}")).unwrap_or_default();
+                let reason =
+                    format!("it has no version: run `weir module push {name} FILE{whose}`");
+                Version::Suspended(None, reason)
+            }
+            _ => {
+                let module = self.module(component, world).await?;
+                let prepared = prepare(&plugin, &module, running.is_some()).await;
+                prepared.map_err(|error| blame(component, error))?
+            }
+        };
+        version.install(&plugin);
         let upload = match &component.kind {
             Kind::Upload { name, initial } => Some(Upload::new(name, initial)),
             _ => None,
         };
-        Ok(ModuleJob { plugin, space, upload })
+        let (inherited, retired) = (CancellationToken::new(), CancellationToken::new());
+        if running.is_none() {
+            inherited.cancel();
+        }
+        Ok(Arc::new(ModuleJob {
+            plugin,
+            space,
+            upload,
+            is_builtin: component.name().is_some(),
+            inherited,
+            retired,
+            calls: closed(),
+        }))
+    }
+
+    /// Whether a job whose options are unchanged can stay, with a swap if its file has changed.
+    async fn keep(
+        &mut self,
+        component: &Component,
+        job: &Arc<ModuleJob>,
+        is_pushed: bool,
+    ) -> Result<bool, Error> {
+        if is_pushed || component.module_file().is_none() {
+            return Ok(true);
+        }
+        let module = self.module(component, job.plugin.environment.world).await?;
+        if job.plugin.module().is_some_and(|running| running.digest == module.digest) {
+            return Ok(true);
+        } else if job.is_forgetful() {
+            return Ok(false);
+        }
+        let version = prepare(&job.plugin, &module, true).await;
+        let version = version.map_err(|error| blame(component, error))?;
+        self.swaps.push(Swap { id: component.id.clone(), job: job.clone(), version });
+        Ok(true)
+    }
+
+    /// At the node's start, a version that has been pushed is loaded later. At a reload it is loaded
+    /// now, so that it can refuse new options. A tenant's module can refuse nothing else.
+    async fn pushed(
+        &mut self,
+        component: &Component,
+        plugin: &Plugin,
+        digest: &str,
+        running: Option<&Arc<ModuleJob>>,
+    ) -> Result<Version, Error> {
+        let later = Version::Suspended(None, uploads::LOADING.into());
+        let Some(store) = self.store.filter(|_| self.old.is_some()) else { return Ok(later) };
+        let read = || store.read_module(digest).map(Bytes::from).map_err(|error| error.to_string());
+        let loaded = self.load(component, Path::new(digest), read).await;
+        let Some(module) = loaded.ok().filter(|module| module.digest == digest) else {
+            return Ok(later);
+        };
+        let is_new =
+            running.is_none_or(|it| it.plugin.environment.config != plugin.environment.config);
+        match prepare(plugin, &module, running.is_some()).await {
+            Err(error @ StartError::Config { .. }) if is_new => Err(blame(component, error)),
+            Err(error) => Ok(Version::Suspended(Some(module), error.to_string())),
+            Ok(version) => Ok(version),
+        }
     }
 
     fn environment(
@@ -97,9 +308,7 @@ impl<'a> Starter<'a> {
             environment.position = store.value(POSITIONS, id.as_bytes()).into();
         }
         if let Some((tenant, modules)) = owner {
-            // State is in memory as well as on disk.
-            let most =
-                tenant.disk(Share::State, *modules).min(tenant.limits.memory / 8 / *modules as u64);
+            let most = tenant.max_state(*modules);
             environment.settings.max_state = environment.settings.max_state.min(most);
             // Its events take one way, one step at a time.
             environment.settings.instances = 1;
@@ -108,51 +317,27 @@ impl<'a> Starter<'a> {
         Ok(environment)
     }
 
-    /// None if the version is one that is pushed, and then the plugin says so.
-    async fn first_version(
-        &mut self,
-        component: &Component,
-        plugin: &Plugin,
-        tenant: Option<&str>,
-    ) -> Result<Option<Arc<Module>>, Error> {
-        let module = match &component.kind {
-            Kind::Named(name) => {
-                let (role, bytes) = match plugin.environment.world {
-                    World::Output => ("output", component.native("output", BUILTIN_OUTPUTS, &[])?),
-                    _ => ("filter", component.native("filter", BUILTIN_FILTERS, &["exec"])?),
-                };
-                let key = Path::new(role).join(name);
-                self.load(component, &key, || Ok(Bytes::from_static(bytes))).await?
-            }
-            Kind::File { path, sha256 } => {
-                let module = self.load(component, path, || read(path)).await?;
-                if sha256
-                    .as_ref()
-                    .is_some_and(|pinned| !pinned.eq_ignore_ascii_case(&module.digest))
-                {
-                    return Err(component.place().error(format!(
-                        "the file's sha256 is {}, not the one given here",
-                        module.digest
-                    )));
-                }
-                module
-            }
-            Kind::Upload { name, initial } => {
-                let is_pushed =
-                    self.store.is_some_and(|store| crate::uploads::is_pushed(store, tenant, name));
-                let Some(path) = initial.as_ref().filter(|_| !is_pushed) else {
-                    let whose =
-                        tenant.map(|tenant| format!(" --tenant {tenant}")).unwrap_or_default();
-                    plugin.install_suspended(
-                        None,
-                        format!("it has no version: run `weir module push {name} FILE{whose}`"),
-                    );
-                    return Ok(None);
-                };
-                self.load(component, path, || read(path)).await?
-            }
+    /// A built-in, or the module in a file.
+    async fn module(&mut self, component: &Component, world: World) -> Result<Arc<Module>, Error> {
+        let Some(path) = component.module_file() else {
+            let (role, bytes) = match world {
+                World::Output => ("output", component.native("output", BUILTIN_OUTPUTS, &[])?),
+                _ => ("filter", component.native("filter", BUILTIN_FILTERS, &["exec"])?),
+            };
+            let key = Path::new(role).join(component.label());
+            return self.load(component, &key, || Ok(Bytes::from_static(bytes))).await;
         };
-        Ok(Some(module))
+        let module = self.load(component, path, || read(path)).await?;
+        match &component.kind {
+            Kind::File { sha256: Some(pinned), .. }
+                if !pinned.eq_ignore_ascii_case(&module.digest) =>
+            {
+                let digest = &module.digest;
+                let message = format!("the file's sha256 is {digest}, not the one given here");
+                Err(component.place().error(message))
+            }
+            _ => Ok(module),
+        }
     }
 
     async fn load(
@@ -171,6 +356,30 @@ impl<'a> Starter<'a> {
             );
         }
         Ok(self.modules[key].clone())
+    }
+}
+
+/// Starts a version. The one that it `replaces` may have its tenant's memory until that is done.
+async fn prepare(
+    plugin: &Plugin,
+    module: &Arc<Module>,
+    replaces: bool,
+) -> Result<Version, StartError> {
+    match plugin.prepare(module).await {
+        Ok(prepared) => Ok(Version::Started(prepared)),
+        Err(error @ StartError::Config { .. }) => Err(error),
+        Err(error) if replaces && plugin.environment.memory.limit() < u64::MAX => {
+            Trial::new(module.clone(), &plugin.environment).start().await?;
+            Ok(Version::Suspended(Some(module.clone()), error.to_string()))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+fn blame(component: &Component, error: StartError) -> Error {
+    match error {
+        StartError::Config { key, message } => component.options.place_of(&key).error(message),
+        error => component.place().error(error),
     }
 }
 

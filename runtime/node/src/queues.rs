@@ -18,25 +18,29 @@ fn all(store: &Store) -> impl Iterator<Item = (Queue, String, String)> {
     })
 }
 
-/// A sentence for each queue that has events and no owner.
-pub fn orphans(store: &Store) -> Vec<String> {
-    let describe = |(queue, _, id): (Queue, _, _)| {
-        let status = Some(queue.status()).filter(|status| !status.owned && status.events > 0)?;
-        Some(format!(
-            "the queue `{id}` has {} events and no owner: see `weir queue adopt` and `weir queue drop`",
-            status.events
-        ))
-    };
-    all(store).filter_map(describe).collect()
+/// A sentence on the queue of this stage, if it has events and no owner.
+pub fn orphan_note(queue: &Queue, id: &str) -> Option<String> {
+    let status = Some(queue.status()).filter(|status| !status.owned && status.events > 0)?;
+    Some(format!(
+        "the queue `{id}` has {} events and no owner: see `weir queue adopt` and `weir queue drop`",
+        status.events
+    ))
 }
 
-/// Reports the queues that have no owner, and deletes those that have no events either.
-pub async fn tidy(store: &Store) {
-    orphans(store).iter().for_each(|orphan| tracing::warn!("{orphan}"));
-    let unused = store
-        .queues("")
-        .into_iter()
-        .filter(|queue| !queue.status().owned && queue.status().bytes == 0);
+/// A sentence for each queue that has events and no owner.
+pub fn orphans(store: &Store) -> Vec<String> {
+    all(store).filter_map(|(queue, _, id)| orphan_note(&queue, &id)).collect()
+}
+
+/// Deletes the queues that have no owner and no events, unless a step may yet reach their stage.
+pub async fn tidy(store: &Store, is_reachable: impl Fn(&str) -> bool) {
+    let is_unused = |queue: &Queue| {
+        let (status, name) = (queue.status(), queue.name());
+        !status.owned
+            && status.bytes == 0
+            && !is_reachable(name.split_once('/').map_or(name, |(_, id)| id))
+    };
+    let unused = store.queues("").into_iter().filter(is_unused);
     futures_util::future::join_all(unused.map(Queue::remove)).await;
 }
 
@@ -74,6 +78,8 @@ fn orphan(target: &Target, wanted: &str) -> Result<(Queue, String), Refusal> {
 
 /// Moves a queue's events to the end of another's, and deletes it.
 pub async fn adopt(target: &Target, order: QueueOrder) -> Result<Affected, Refusal> {
+    // No reload deletes the queues of a graph that is held.
+    let graph = target.node.as_ref().map(|node| node.graph());
     let (from, role) = orphan(target, &order.id)?;
     let wanted = order.into.ok_or_else(|| Refusal::new(400, "`into` is needed"))?;
     // Events in a source's or a block's queue have filters ahead of them, which they must not skip.
@@ -85,17 +91,22 @@ pub async fn adopt(target: &Target, order: QueueOrder) -> Result<Affected, Refus
             format!("there is no other {role} queue `{wanted}`: see `weir queue list`"),
         )
     })?;
-    let graph = target.node.as_ref().map(|node| node.graph());
-    let stage = graph.and_then(|graph| Some(graph.members[graph.index_of(&wanted)?].stage.clone()));
+    let stage = graph.as_ref().and_then(|graph| graph.member(&wanted)).map(|member| &member.stage);
     let turn = from.turn().await;
     let (mut scan, mut events) = (Scan::new(&from), 0);
     loop {
         target.store.room().await;
         into.below_size().await;
-        let Some((batches, end)) = scan.next().await else { break };
+        let next = scan.next().await;
+        if from.status().owned {
+            let why =
+                format!("a reload has given the queue an owner, after {events} events were moved");
+            return Err(Refusal::new(409, why));
+        }
+        let Some((batches, end)) = next else { break };
         let (mut step, count) = (Step::default(), Batch::count(&batches));
         events += count;
-        stage.as_ref().inspect(|stage| stage.counts.lock().events_in += count);
+        stage.inspect(|stage| stage.counts.lock().events_in += count);
         batches.into_iter().for_each(|batch| step.append(batch, [&into]));
         step.acknowledge(&from, end);
         turn.commit(step).await;

@@ -3,6 +3,7 @@
 //! A step that has seen another's changes to a filter's state must not commit before it. Two steps
 //! can each have seen the other's, in different filters, and then they commit as one.
 
+use crate::detour::Detour;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use std::collections::HashSet;
@@ -17,6 +18,9 @@ use weir_store::{Queue, Stage, Step, Store};
 pub struct Work {
     pub id: u64,
     pub step: Step,
+    pub detour: Detour,
+    /// Whether its input would be read again if it were never committed.
+    pub is_repeatable: bool,
     /// The queues that it appends to.
     touched: Vec<Queue>,
     after: Vec<u64>,
@@ -42,6 +46,15 @@ impl Work {
         if !failures.is_empty() && self.touched.last() != Some(&stage.letters) {
             self.touched.push(stage.letters.clone());
         }
+    }
+
+    /// Empties the step, if that leaves everything as it was before, and says whether it has.
+    pub fn void(&mut self) -> bool {
+        let is_void = self.is_repeatable && self.changes.is_empty();
+        if is_void {
+            (self.step, self.touched, self.after) = Default::default();
+        }
+        is_void
     }
 
     /// Takes what a run of a filter did with the state in this space.
@@ -83,19 +96,25 @@ impl Sequencer {
         Work {
             id,
             step: Step::default(),
+            detour: Detour::default(),
+            is_repeatable: true,
             touched: Vec::new(),
             after: Vec::new(),
             changes: Vec::new(),
         }
     }
 
-    /// Submits a step as soon as it may be, and then waits until there is room for another.
-    /// `upstream` is the queue that its input came from.
-    pub async fn finish(&self, mut work: Work, upstream: Option<&Queue>) {
+    /// Submits a step as soon as it may be, and returns the queues that it appends to.
+    pub async fn submit(&self, mut work: Work) -> Vec<Queue> {
         let (touched, (sender, submitted)) =
             (std::mem::take(&mut work.touched), oneshot::channel());
         self.release(work, sender);
         let _ = submitted.await;
+        touched
+    }
+
+    /// Waits until there is room for another such step. `upstream` is the queue that its input came from.
+    pub async fn room(&self, touched: Vec<Queue>, upstream: Option<&Queue>) {
         // With several queues, the slowest reader would set the others' pace.
         if let ([queue], None) = (&touched[..], upstream) {
             queue.keep_pace().await;

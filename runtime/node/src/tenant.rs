@@ -55,6 +55,11 @@ impl Tenant {
         (self.limits.disk / 8 * eighths / holders.max(1) as u64).max(1)
     }
 
+    /// The state that each of that many modules may have. It is in memory as well as on disk.
+    pub fn max_state(&self, modules: usize) -> u64 {
+        self.disk(Share::State, modules).min(self.limits.memory / 8 / modules.max(1) as u64)
+    }
+
     /// How long it takes until its pushes and rollbacks are paid for.
     pub fn debt(&self) -> Duration {
         self.changes_paid_at.lock().saturating_duration_since(Instant::now())

@@ -46,6 +46,9 @@ pub trait Settings: Send + Sync {
         None
     }
 
+    /// Makes the outputs of these settings fail where they would wait without end.
+    fn abandon(&self) {}
+
     /// An output that goes on from the queue's head. After any error, it is replaced by another.
     fn open(&self, context: Context) -> anyhow::Result<Box<dyn Output>>;
 }

@@ -45,7 +45,7 @@ pub struct Sandbox {
     linker: Linker<Host>,
     ticker: Arc<Ticker>,
     cache: Cache,
-    limits: CompileLimits,
+    limits: Mutex<CompileLimits>,
     loaded: Mutex<HashMap<Digest, Weak<Module>>>,
     compiling: tokio::sync::Mutex<()>,
 }
@@ -85,10 +85,15 @@ impl Sandbox {
             linker,
             ticker,
             cache,
-            limits,
+            limits: Mutex::new(limits),
             loaded: Mutex::default(),
             compiling: Default::default(),
         })
+    }
+
+    /// Sets the limits of later compilations.
+    pub fn limit(&self, limits: CompileLimits) {
+        *self.limits.lock() = limits;
     }
 
     /// Compiles a module, unless that has been done. The time that it takes is charged to `meter`.
@@ -132,7 +137,8 @@ impl Sandbox {
             return Ok(component);
         }
         let file = self.cache.new_file()?;
-        compiler::compile(bytes, file.reopen()?, self.limits, meter).await?;
+        let limits = *self.limits.lock();
+        compiler::compile(bytes, file.reopen()?, limits, meter).await?;
         self.cache.put(digest, file).await?;
         self.cache.get(self.linker.engine(), digest).context("the compiled module cannot be loaded")
     }

@@ -192,6 +192,27 @@ impl Plugin {
         async move { drop(versions.changed().await) }
     }
 
+    /// Goes on from the state of one that takes no more calls. No call may have been made yet.
+    pub async fn take_over(&self, old: &Plugin) {
+        let (theirs, mut ours) = (old.take_turn().await, self.turn.lock().await);
+        let state = std::mem::take(&mut *old.environment.state.lock());
+        let earlier = std::mem::replace(&mut *self.environment.state.lock(), state);
+        *ours = *theirs;
+        // An instance may have read the state as it started.
+        if earlier.size() + self.environment.state.lock().size() > 0 {
+            self.inner.lock().idle.clear();
+        }
+    }
+
+    /// A run that was dropped halfway counts for nothing.
+    async fn take_turn(&self) -> tokio::sync::MutexGuard<'_, Option<u64>> {
+        let turn = self.turn.lock().await;
+        if self.environment.state.lock().undo() {
+            self.inner.lock().idle.clear();
+        }
+        turn
+    }
+
     /// Lets the idle instances shut down.
     pub async fn shut_down(&self) {
         let idle = std::mem::take(&mut self.inner.lock().idle);
@@ -256,7 +277,7 @@ impl Plugin {
                 .and_then(|version| version.clone());
             let Version { module, stateless, .. } = version.expect("the sender is alive");
             if !stateless && turn.is_none() {
-                *turn = Some(self.turn.lock().await);
+                *turn = Some(self.take_turn().await);
             }
             let taken = self.instance_of(&module).await.map_err(|error| (module.clone(), error))?;
             if let Some(taken) = taken.filter(|(own, _)| own.traits.stateless || turn.is_some()) {

@@ -80,6 +80,16 @@ impl ModuleState {
         }
     }
 
+    /// Undoes the changes that no step has taken, and says whether there were any.
+    pub(crate) fn undo(&mut self) -> bool {
+        let has_changes = !self.before_call.is_empty() || !self.before_step.is_empty();
+        self.end_call(false);
+        for (key, earlier) in std::mem::take(&mut self.before_step) {
+            self.replace(key, earlier);
+        }
+        has_changes
+    }
+
     /// The keys that have changed since this was last called, with their values.
     pub(crate) fn take_changes(&mut self) -> Vec<(Bytes, Option<Bytes>)> {
         let keys = std::mem::take(&mut self.before_step).into_keys();

@@ -1,6 +1,7 @@
 //! Fluent's Forward protocol. A message is acknowledged once its events would survive a crash.
 
 use crate::collector::{Collector, Stream};
+use crate::door::Unread;
 use crate::listener::{self, Input, PATIENCE, Peer, Receipt, Server, Socket, Tagger, Tags};
 use crate::{Context, Listener, Source};
 use std::net::SocketAddr;
@@ -48,10 +49,13 @@ type Reading<'a> = Input<'a, ReadHalf<Socket>>;
 /// Acknowledgements, and what must be safe before they are sent.
 type Answers = (Receipt, Vec<u8>);
 
-async fn receive(source: Arc<Forward>, peer: Peer, socket: Socket) {
+async fn receive(source: Arc<Forward>, mut peer: Peer, socket: Socket) {
+    let unread = peer.unread.take();
     let (reader, mut writer) = tokio::io::split(socket);
     let mut input = Input::new(&peer, reader, false);
-    if let Some(secrets) = &source.secrets {
+    if let Some(unread) = unread {
+        input.buffer = unread.bytes;
+    } else if let Some(secrets) = &source.secrets {
         let greeted = timeout(PATIENCE, greet(secrets, &mut input, &mut writer)).await;
         if let Err(reason) = greeted.unwrap_or(Err(Some("it took too long"))) {
             if let Some(reason) = reason {
@@ -63,10 +67,17 @@ async fn receive(source: Arc<Forward>, peer: Peer, socket: Socket) {
     }
     input.is_paced = true;
     let (answers, unanswered) = mpsc::channel(UNANSWERED);
-    tokio::join!(
+    let halves = tokio::join!(
         Session::new(&source, &peer).run(input, answers),
         answer(&peer, unanswered, writer)
     );
+    match halves {
+        (Some(Input { stream, buffer: bytes, .. }), Some(writer)) => {
+            peer.pass_on(stream.unsplit(writer), Unread { bytes, framer: None })
+        }
+        (None, Some(mut writer)) => _ = timeout(PATIENCE, writer.shutdown()).await,
+        (_, None) => {}
+    }
 }
 
 /// The error has no reason if the sender left without a word, as a health check does.
@@ -91,19 +102,25 @@ async fn greet(
     Err(None)
 }
 
-async fn answer(peer: &Peer, mut answers: mpsc::Receiver<Answers>, mut writer: WriteHalf<Socket>) {
+/// Gives the writer back, unless that has failed.
+async fn answer(
+    peer: &Peer,
+    mut answers: mpsc::Receiver<Answers>,
+    mut writer: WriteHalf<Socket>,
+) -> Option<WriteHalf<Socket>> {
     while let Some((receipt, acks)) = answers.recv().await {
         peer.server.secured(receipt).await;
         match timeout(PATIENCE, weir_net::send(&mut writer, &acks)).await {
             Ok(Ok(())) => {}
-            Ok(Err(_)) => return,
+            Ok(Err(_)) => return None,
             Err(_) => {
                 peer.server.context.stage.note("displaced_connections", 1);
-                return peer.leave().cancel();
+                peer.leave().cancel();
+                return None;
             }
         }
     }
-    let _ = timeout(PATIENCE, writer.shutdown()).await;
+    Some(writer)
 }
 
 /// The messages of one connection.
@@ -148,7 +165,12 @@ impl<'a> Session<'a> {
         }
     }
 
-    async fn run(mut self, mut input: Reading<'_>, answers: mpsc::Sender<Answers>) {
+    /// Gives the input back if the connection is to be passed on.
+    async fn run<'b>(
+        mut self,
+        mut input: Reading<'b>,
+        answers: mpsc::Sender<Answers>,
+    ) -> Option<Reading<'b>> {
         let mut is_last = false;
         loop {
             let mut rest = &input.buffer[..];
@@ -166,9 +188,10 @@ impl<'a> Session<'a> {
                 let _ = answers.send((std::mem::take(receipt), std::mem::take(acks))).await;
             }
             if is_last || result.is_err() {
-                return;
+                return None;
             }
-            is_last = input.fill().await == 0;
+            let Some(len) = input.fill_or_pass().await else { return Some(input) };
+            is_last = len == 0;
         }
     }
 

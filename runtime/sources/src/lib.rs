@@ -4,6 +4,7 @@
 //! are committed with their events. One that cannot, such as `syslog`, pushes to an intake queue.
 
 mod collector;
+mod door;
 mod forward;
 mod http;
 #[cfg_attr(not(feature = "kafka"), path = "kafka/absent.rs")]
@@ -12,8 +13,13 @@ mod listener;
 mod syslog;
 mod tail;
 
+pub use door::{Door, Lobby};
+
 use bytes::Bytes;
+use std::ffi::OsStr;
 use std::net::SocketAddr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::Arc;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -66,6 +72,8 @@ pub struct Context {
     pub stop: CancellationToken,
     /// A stop waits for these.
     pub tasks: TaskTracker,
+    /// Where a listener gets its socket.
+    pub door: Arc<Door>,
 }
 
 /// A source that keeps positions.
@@ -80,6 +88,17 @@ pub trait Reader: Send + Sync {
 
     /// Parses the lines of `unparsed` dead letters again.
     fn parse_again(&self, lines: &Batch, stage: &Stage) -> Intake;
+
+    /// Whether it would read a file of this name.
+    fn reads(&self, _file: &Path) -> bool {
+        false
+    }
+
+    /// Whether a saved position is in a file that it reads. Such a key is the file's name, up to any NUL.
+    fn has_use_for(&self, key: &[u8]) -> bool {
+        let name = &key[..memchr::memchr(0, key).unwrap_or(key.len())];
+        self.reads(Path::new(OsStr::from_bytes(name)))
+    }
 }
 
 /// A source that senders connect to.

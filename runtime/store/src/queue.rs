@@ -4,7 +4,7 @@ use crate::{Reader, Step, Store};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use tokio::sync::OwnedMutexGuard;
 use weir_event::Batch;
 
@@ -60,6 +60,8 @@ pub struct QueueStatus {
     pub bytes: u64,
     /// Events that `when-full` dropped.
     pub dropped: u64,
+    /// Those of them that the reader still has, and may yet deliver.
+    pub dropped_in_flight: u64,
     /// Events that were in damaged batches.
     pub lost: u64,
 }
@@ -112,7 +114,14 @@ impl Queue {
     /// Takes the queue as its owner.
     pub fn claim(self, policy: Policy) -> Queue {
         self.store.0.state.lock().claim(self.id, policy);
+        self.store.0.changes.notify_waiters();
         self
+    }
+
+    /// Leaves the queue without an owner, and so without a size. It keeps its events.
+    pub fn release(&self) {
+        self.with(|queue| (queue.policy, queue.blocked_on) = (None, None));
+        self.store.0.changes.notify_waiters();
     }
 
     /// A reader that starts at the first event that is not acknowledged.
@@ -154,6 +163,7 @@ impl Queue {
             events: queue.tail.events - queue.head.events,
             bytes: queue.tail.offset - queue.head.offset,
             dropped: queue.dropped,
+            dropped_in_flight: queue.dropped_in_flight.iter().map(|it| it.end - it.start).sum(),
             lost: queue.lost,
         })
     }
@@ -228,15 +238,15 @@ impl Queue {
     /// Gives a busy reader a moment to catch up. Outrunning it would get no event there sooner, and
     /// each would be written and read once more. One that is dead or far behind is not waited for.
     pub async fn keep_pace(&self) {
-        let is_catching_up = |queue: &mut QueueState| {
-            let behind = queue.visible.offset.saturating_sub(queue.taken.offset);
-            WITHIN_REACH.contains(&behind)
-                && queue.taken_at.is_some_and(|time| time.elapsed() < LATELY)
+        let check = |state: &mut State| {
+            let is_catching_up = state.queues.get(&self.id).is_some_and(|queue| {
+                WITHIN_REACH.contains(&queue.visible.offset.saturating_sub(queue.taken.offset))
+                    && queue.taken_at.is_some_and(|time| time.elapsed() < LATELY)
+            });
+            (!is_catching_up).then_some(())
         };
-        let start = Instant::now();
-        while self.with(is_catching_up) && start.elapsed() < PATIENCE {
-            tokio::time::sleep(Duration::from_millis(1)).await;
-        }
+        let signal = self.with(|queue| queue.read.clone());
+        let _ = tokio::time::timeout(PATIENCE, self.store.0.until(&signal, check)).await;
     }
 
     /// Waits until the queue is within its size, whatever it does when it is full.

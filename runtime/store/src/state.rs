@@ -257,6 +257,9 @@ impl State {
     pub fn claim(&mut self, id: u32, policy: Policy) {
         let Some(queue) = self.queues.get_mut(&id) else { return };
         queue.policy = Some(policy);
+        if policy.storage == Storage::Memory {
+            self.intakes.remove(&id);
+        }
         match policy.storage {
             Storage::Disk => {}
             Storage::Intake => _ = self.intakes.insert(id),
@@ -379,6 +382,7 @@ impl State {
             Op::Remove { queue: id } => {
                 let Some(queue) = self.queues.remove(&id) else { return };
                 self.names.remove(&queue.name);
+                self.intakes.remove(&id);
                 self.resident -= queue.resident;
                 self.untidy.insert(id);
             }

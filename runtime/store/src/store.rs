@@ -145,6 +145,12 @@ impl Store {
         self.0.state.lock().values.get(space).cloned().unwrap_or_default()
     }
 
+    /// The spaces that have values and whose names start with the prefix.
+    pub fn spaces(&self, prefix: &str) -> Vec<Arc<str>> {
+        let state = self.0.state.lock();
+        state.values.keys().filter(|space| space.starts_with(prefix)).cloned().collect()
+    }
+
     /// One committed value.
     pub fn value(&self, space: &str, key: &[u8]) -> Option<Bytes> {
         self.0.state.lock().values.get(space)?.get(key).cloned()

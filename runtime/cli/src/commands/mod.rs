@@ -1,14 +1,20 @@
 //! One module for each command, and the arguments that they share.
 
 pub mod build;
+pub mod graph;
 pub mod import;
 pub mod letters;
+pub mod manual;
 pub mod module;
+pub mod progress;
 pub mod queue;
+pub mod reload;
 pub mod run;
 pub mod status;
+pub mod tap;
 pub mod test;
 pub mod token;
+pub mod top;
 
 use anyhow::{Result, bail};
 use serde::Serialize;
@@ -19,7 +25,8 @@ use weir_node::{Access, Client};
 /// Which node a command is for. Its token comes from `WEIR_TOKEN`, since arguments are public.
 #[derive(clap::Args)]
 pub struct Nodes {
-    /// The node's data folder, configuration file or URL [default: this user's one running node]
+    /// The node's data folder, configuration file or URL [default: this user's one running node, or
+    /// else the packaged service]
     #[arg(long, env = "WEIR_NODE", value_name = "DATA_DIR_OR_URL")]
     node: Vec<String>,
     /// The certificates that an https node is checked against [default: the system's]

@@ -8,11 +8,14 @@ use weir_config::Config;
 
 #[derive(clap::Args)]
 pub struct Run {
+    /// The configuration file
     config: PathBuf,
     /// Open no listener, read the files to their end, deliver everything and exit: with 3 if there
     /// were dead letters, and with 1 if an output stays down
     #[arg(long)]
     once: bool,
+    #[command(flatten)]
+    pub log: crate::log::Options,
 }
 
 impl Run {
@@ -28,16 +31,23 @@ impl Run {
         }));
 
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+        runtime.spawn(crate::allocator::give_back());
         let ending = runtime.block_on(async {
             let (mut terminate, mut interrupt) =
                 (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
             // With a handler, a write past a limit on file size fails as one to a full disk does.
             let _handler = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
+            let mode = match self.once {
+                true => weir_node::Mode::Once,
+                false => weir_node::Mode::Serve(signal(SignalKind::hangup())?),
+            };
             let stop = async {
                 tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
                 tracing::info!("stopping");
             };
-            weir_node::run(config, self.once, stop).await
+            let probe = weir_node::Probe::default();
+            let _progress = super::progress::show(&config, self.once, probe.clone());
+            weir_node::run(config, mode, probe, stop).await
         });
         // A thread may be stuck on an output.
         runtime.shutdown_background();
@@ -51,6 +61,7 @@ impl Run {
 
 #[derive(clap::Args)]
 pub struct Check {
+    /// The configuration file
     config: PathBuf,
 }
 

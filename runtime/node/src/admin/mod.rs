@@ -8,6 +8,7 @@ pub use caller::{Caller, Peer};
 
 use crate::api::Refusal;
 use crate::node::Node;
+use crate::ports::{self, Owner};
 use crate::registry;
 use anyhow::Context;
 use axum::response::IntoResponse;
@@ -17,7 +18,6 @@ use hyper::service::service_fn;
 use hyper::{Request, header};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use std::convert::Infallible;
-use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -35,21 +35,14 @@ const LINGER: Duration = Duration::from_secs(2);
 pub struct Target {
     pub store: Store,
     pub node: Option<Arc<Node>>,
-    address: Option<SocketAddr>,
     calls: caller::Calls,
     /// Held while dead letters or queues are being moved.
     moving: tokio::sync::Mutex<()>,
 }
 
 impl Target {
-    pub fn new(store: Store, node: Option<Arc<Node>>, address: Option<SocketAddr>) -> Arc<Target> {
-        Arc::new(Target {
-            store,
-            node,
-            address,
-            calls: Default::default(),
-            moving: Default::default(),
-        })
+    pub fn new(store: Store, node: Option<Arc<Node>>) -> Arc<Target> {
+        Arc::new(Target { store, node, calls: Default::default(), moving: Default::default() })
     }
 
     pub fn running(&self) -> Result<&Arc<Node>, Refusal> {
@@ -57,45 +50,29 @@ impl Target {
     }
 }
 
-/// How the API is served over TCP.
-pub struct Remote {
-    address: SocketAddr,
-    tls: Option<Tls>,
-}
-
-pub struct Listening(TcpListener, Option<Tls>);
-
-impl Remote {
-    pub fn read(settings: &Admin) -> weir_config::Result<Option<Remote>> {
-        let tls = settings.tls.as_ref().map(Tls::from_node).transpose()?;
-        let Some(listen) = &settings.listen else { return Ok(None) };
-        let address = net::address(listen)?;
-        if tls.is_none() && !address.ip().is_loopback() {
-            let error = listen.place().error("the admin API needs TLS on any address but loopback");
-            return Err(error.help("add tls { cert \"server.pem\"; key \"server.key\" }"));
-        }
-        Ok(Some(Remote { address, tls }))
+/// Checks how the API is served over TCP, and returns its TLS.
+pub fn tls(settings: &Admin) -> weir_config::Result<Option<Tls>> {
+    let tls = settings.tls.as_ref().map(Tls::from_node).transpose()?;
+    if let Some(listen) = &settings.listen
+        && !net::address(listen)?.ip().is_loopback()
+        && tls.is_none()
+    {
+        let error = listen.place().error("the admin API needs TLS on any address but loopback");
+        return Err(error.help("add tls { cert \"server.pem\"; key \"server.key\" }"));
     }
-
-    pub fn listen(self) -> anyhow::Result<Listening> {
-        Ok(Listening(net::listen(self.address).context("admin")?, self.tls))
-    }
+    Ok(tls)
 }
 
 /// Opens the socket now. The future serves until it is dropped.
-pub fn serve(
-    node: Arc<Node>,
-    remote: Option<Listening>,
-) -> anyhow::Result<impl Future<Output = ()>> {
-    let store = node.store.clone();
+pub fn serve(node: Arc<Node>) -> anyhow::Result<impl Future<Output = ()>> {
     let (socket, registration) =
-        registry::register(store.path()).context("cannot open the admin socket")?;
-    let address = remote.as_ref().map(|remote| remote.0.local_addr()).transpose()?;
-    address.inspect(|address| tracing::info!("admin: listening on {address}"));
-    let target = Target::new(store, Some(node), address);
+        registry::register(node.store.path()).context("cannot open the admin socket")?;
+    let target = Target::new(node.store.clone(), Some(node.clone()));
     Ok(async move {
-        let _registration = registration;
-        tokio::join!(serve_socket(&target, socket), serve_tcp(&target, remote));
+        let (_registration, slots) = (registration, Arc::new(Semaphore::new(MOST_CONNECTIONS)));
+        let serve_tcp = |listener| serve_tcp(&node, &target, &slots, listener);
+        let remote = ports::serve(node.ports.subscribe(), Owner::Admin, serve_tcp);
+        tokio::join!(serve_socket(&target, socket), remote);
     })
 }
 
@@ -115,12 +92,21 @@ async fn serve_socket(target: &Arc<Target>, socket: UnixListener) {
     }
 }
 
-async fn serve_tcp(target: &Arc<Target>, remote: Option<Listening>) {
-    let Some(Listening(listener, tls)) = remote else { return };
-    let slots = Arc::new(Semaphore::new(MOST_CONNECTIONS));
+async fn serve_tcp(
+    node: &Node,
+    target: &Arc<Target>,
+    slots: &Arc<Semaphore>,
+    listener: TcpListener,
+) {
+    let Ok(own) = listener.local_addr() else { return };
+    tracing::info!("admin: listening on {own}");
     while let Ok(slot) = slots.clone().acquire_owned().await {
-        let ((stream, address), target, tls) =
-            (net::accept(&listener).await, target.clone(), tls.clone());
+        let ((stream, address), target) = (net::accept(&listener).await, target.clone());
+        let tls = node.graph().admin_tls.clone();
+        // A reload has just moved the API to loopback.
+        if tls.is_none() && !own.ip().is_loopback() {
+            continue;
+        }
         tokio::spawn(async move {
             if let Ok((connection, _)) = net::open(tls.as_ref(), stream).await {
                 answer(target, connection, Peer::Remote(address.ip())).await;

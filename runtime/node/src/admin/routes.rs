@@ -3,6 +3,8 @@
 use super::{Caller, tokens};
 use crate::api::{self, Refusal};
 use crate::letters::Choice;
+use crate::ports::Owner;
+use crate::reload::{Record, ReloadOrder, Reloaded};
 use crate::tap::{Session, TapOrder};
 use crate::tenant::{Tenant, attend};
 use crate::topology::Topology;
@@ -48,6 +50,7 @@ fn table() -> Vec<(api::Route, MethodRouter)> {
         route(Method::GET, "/v1/status", ALL, status),
         route(Method::GET, "/v1/graph", ALL, graph),
         route(Method::GET, "/v1/tap", TENANTS, tap),
+        route(Method::POST, "/v1/reload", ADMINS, reload),
         route(Method::GET, "/v1/modules", ALL, modules),
         route(Method::GET, "/v1/modules/{name}", ALL, history),
         route(Method::PUT, "/v1/modules/{name}", TENANTS, push),
@@ -166,7 +169,10 @@ async fn routes(
 
 async fn status(Extension(caller): Who, Query(scope): Query<api::Scope>) -> Answer<api::Status> {
     let mut status = status::of(caller.target.running()?, caller.scope(scope.tenant)?.as_deref());
-    status.admin_address = caller.target.address.map(|address| address.to_string());
+    let port = caller.target.running()?.ports.borrow().get(&Owner::Admin).cloned();
+    status.admin_address = port.map(|port| port.address.to_string());
+    let refusals = status.problems.iter_mut().filter(|it| it.starts_with(Record::REFUSED));
+    refusals.filter(|_| caller.read_only).for_each(|it| it.truncate(Record::REFUSED.len()));
     // A problem may quote an event.
     for stage in status.stages.iter_mut().filter(|_| caller.read_only) {
         stage.problem = stage
@@ -185,6 +191,10 @@ async fn graph(Extension(caller): Who, Query(scope): Query<api::Scope>) -> Answe
 async fn tap(Extension(caller): Who, Query(order): Query<TapOrder>) -> Result<Response, Refusal> {
     let (payer, session) = (caller.payer(), Session::new(caller, order)?);
     Ok(stream(payer, |out| session.run(out)))
+}
+
+async fn reload(Extension(caller): Who, Query(order): Query<ReloadOrder>) -> Answer<Reloaded> {
+    whole(caller.target.running()?.clone().reload(order, caller.name.clone())).await
 }
 
 async fn modules(

@@ -22,9 +22,9 @@ pub fn label((tenant, name): &Key) -> String {
     tenant.iter().chain([name]).map(String::as_str).collect::<Vec<_>>().join("/")
 }
 
-/// Whether any version has been pushed under this name.
-pub fn is_pushed(store: &Store, tenant: Option<&str>, name: &str) -> bool {
-    History::load(store, &(tenant.map(str::to_owned), name.into())).current.is_some()
+/// The digest of the current version, if any has been pushed under this name.
+pub fn current(store: &Store, tenant: Option<&str>, name: &str) -> Option<String> {
+    History::load(store, &(tenant.map(str::to_owned), name.into())).current
 }
 
 /// Deletes the modules that no history has, apart from these.

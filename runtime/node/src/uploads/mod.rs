@@ -11,7 +11,7 @@ mod trial;
 
 use crate::admin::Caller;
 use crate::api::{ModuleEntry, PushOrder, Pushed, Refusal};
-use crate::graph::{Graph, Member};
+use crate::graph::Member;
 use crate::node::Node;
 use crate::plugins::ModuleJob;
 use crate::tenant::{Bill, Share, Tenant};
@@ -20,12 +20,14 @@ use history::History;
 use parking_lot::Mutex;
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use weir_event::Batch;
 use weir_sandbox::{Module, ModuleLog, Sandbox};
 use weir_store::Store;
 
-pub use history::is_pushed;
+pub use history::current;
+
+pub const LOADING: &str = "its current version is being loaded";
 
 /// How much of its latest input a filter keeps for trials. The latest event is kept whatever its size.
 const REMEMBERED: usize = 64 << 10;
@@ -74,55 +76,62 @@ impl Upload {
 /// A tenant's name, or `None` for the operator, and a module's.
 type Key = (Option<String>, String);
 
+/// A member that uses a name.
+#[derive(Clone)]
+struct Use {
+    id: String,
+    tenant: Option<Arc<Tenant>>,
+    job: Arc<ModuleJob>,
+}
+
+impl Use {
+    fn upload(&self) -> &Upload {
+        self.job.upload.as_ref().expect("its module is an uploaded one")
+    }
+}
+
+/// It lasts for as long as the configuration has the name, so a push reaches what a reload adds.
 #[derive(Default)]
 struct Uses {
-    /// The indexes of the members that use a name.
-    members: Vec<usize>,
+    members: Mutex<Vec<Use>>,
     /// The digest and the size of its `initial` version, which has been saved as a way back.
-    initial: OnceLock<(String, usize)>,
+    initial: Mutex<Option<(String, usize)>>,
     /// Held while its current version changes.
     turn: tokio::sync::Mutex<()>,
 }
 
 pub struct Uploads {
-    sandbox: Sandbox,
+    pub sandbox: Sandbox,
     store: Store,
-    uses: BTreeMap<Key, Uses>,
+    uses: Mutex<BTreeMap<Key, Arc<Uses>>>,
     /// Held while modules are saved and pruned.
     saving: tokio::sync::Mutex<()>,
 }
 
 impl Uploads {
-    pub fn new(sandbox: Sandbox, graph: &Graph) -> Uploads {
-        let mut uses: BTreeMap<Key, Uses> = BTreeMap::new();
-        for (index, member) in graph.members.iter().enumerate() {
-            if let Some(upload) = member.module.as_ref().and_then(|job| job.upload.as_ref()) {
-                uses.entry((member.tenant_name().map(str::to_owned), upload.name.clone()))
-                    .or_default()
-                    .members
-                    .push(index);
-            }
-        }
-        Uploads { sandbox, store: graph.store.clone(), uses, saving: Default::default() }
+    pub fn new(sandbox: Sandbox, store: Store) -> Uploads {
+        Uploads { sandbox, store, uses: Mutex::default(), saving: Default::default() }
     }
 
-    fn keys_of(&self, tenant: Option<&str>) -> impl Iterator<Item = &Key> {
-        let from = self.uses.range((tenant.map(str::to_owned), String::new())..);
-        from.map(|(key, _)| key).take_while(move |key| key.0.as_deref() == tenant)
+    fn keys_of(&self, tenant: Option<&str>) -> Vec<Key> {
+        let uses = self.uses.lock();
+        let from = uses.range((tenant.map(str::to_owned), String::new())..);
+        from.map(|(key, _)| key.clone()).take_while(|key| key.0.as_deref() == tenant).collect()
     }
 
     /// The digests of the initial versions that no history has yet.
     fn initials(&self) -> HashSet<String> {
-        let unpushed = self
-            .uses
+        let uses = self.uses.lock();
+        let unpushed = uses
             .iter()
-            .filter(|((tenant, name), _)| !is_pushed(&self.store, tenant.as_deref(), name));
-        unpushed.filter_map(|(_, uses)| Some(uses.initial.get()?.0.clone())).collect()
+            .filter(|((tenant, name), _)| current(&self.store, tenant.as_deref(), name).is_none());
+        unpushed.filter_map(|(_, uses)| Some(uses.initial.lock().clone()?.0)).collect()
     }
 
     /// The bytes of all the versions that a tenant has.
     pub fn size_of(&self, tenant: &str) -> u64 {
         self.keys_of(Some(tenant))
+            .iter()
             .flat_map(|key| History::load(&self.store, key).versions)
             .map(|version| version.size)
             .sum()
@@ -132,16 +141,18 @@ impl Uploads {
 impl Node {
     pub fn slot(self: &Arc<Self>, tenant: Option<String>, name: String) -> Result<Slot, Refusal> {
         let key = (tenant, name);
-        if self.uploads.uses.contains_key(&key) {
-            return Ok(Slot { node: self.clone(), graph: self.graph(), key });
+        let uses = self.uploads.uses.lock().get(&key).cloned();
+        if let Some(uses) = uses {
+            return Ok(Slot::new(self, key, uses));
         }
-        let names: Vec<&str> = self.uploads.keys_of(key.0.as_deref()).map(|key| &*key.1).collect();
+        let names = self.uploads.keys_of(key.0.as_deref());
+        let names: Vec<&str> = names.iter().map(|key| &*key.1).collect();
         let whose = key
             .0
             .as_ref()
             .map_or("outside the tenants".into(), |tenant| format!("of the tenant `{tenant}`"));
         let hint = match &names[..] {
-            [] if key.0.is_none() && !self.uploads.uses.is_empty() => {
+            [] if key.0.is_none() && !self.uploads.uses.lock().is_empty() => {
                 "name a tenant with --tenant".into()
             }
             [] => "the configuration must name it before it can be pushed".into(),
@@ -155,10 +166,14 @@ impl Node {
 
     /// The uploaded modules of one tenant, or everyone's.
     pub fn modules(self: &Arc<Self>, tenant: Option<&str>) -> Vec<ModuleEntry> {
-        let keys =
-            self.uploads.uses.keys().filter(|key| tenant.is_none() || key.0.as_deref() == tenant);
-        keys.map(|key| Slot { node: self.clone(), graph: self.graph(), key: key.clone() }.entry())
-            .collect()
+        let slots = self.slots().into_iter();
+        let slots = slots.filter(|slot| tenant.is_none() || slot.key.0.as_deref() == tenant);
+        slots.map(|slot| slot.entry()).collect()
+    }
+
+    fn slots(self: &Arc<Self>) -> Vec<Slot> {
+        let all = self.uploads.uses.lock();
+        all.iter().map(|(key, uses)| Slot::new(self, key.clone(), uses.clone())).collect()
     }
 
     /// The logs of the modules with this name or id.
@@ -188,24 +203,23 @@ impl Node {
 #[derive(Clone)]
 pub struct Slot {
     node: Arc<Node>,
-    graph: Arc<Graph>,
     key: Key,
+    uses: Arc<Uses>,
+    tenant: Option<Arc<Tenant>>,
 }
 
 impl Slot {
-    fn uses(&self) -> &Uses {
-        &self.node.uploads.uses[&self.key]
+    fn new(node: &Arc<Node>, key: Key, uses: Arc<Uses>) -> Slot {
+        let tenant = uses.members.lock().first().and_then(|first| first.tenant.clone());
+        Slot { node: node.clone(), key, uses, tenant }
     }
 
-    fn members(&self) -> impl Iterator<Item = (&Member, &ModuleJob, &Upload)> {
-        self.uses().members.iter().filter_map(|&index| {
-            let member = &self.graph.members[index];
-            Some((member, member.module.as_ref()?, member.module.as_ref()?.upload.as_ref()?))
-        })
+    fn members(&self) -> std::vec::IntoIter<Use> {
+        self.uses.members.lock().clone().into_iter()
     }
 
     fn tenant(&self) -> Option<&Tenant> {
-        self.members().next()?.0.tenant.as_deref()
+        self.tenant.as_deref()
     }
 
     /// The operator does not wait for what a tenant owes.
@@ -218,13 +232,13 @@ impl Slot {
 
     /// The bytes that its versions may take.
     fn room(&self) -> u64 {
-        let names = self.node.uploads.keys_of(self.key.0.as_deref()).count();
+        let names = self.node.uploads.keys_of(self.key.0.as_deref()).len();
         self.tenant().map_or(u64::MAX, |tenant| tenant.disk(Share::Modules, names))
     }
 
     /// The bytes that one version may take.
     fn max_size(&self) -> u64 {
-        self.room().min(self.graph.config.admin.max_upload_size)
+        self.room().min(self.node.graph().config.admin.max_upload_size)
     }
 
     fn history(&self) -> History {
@@ -232,14 +246,13 @@ impl Slot {
     }
 
     async fn turn(&self) -> tokio::sync::MutexGuard<'_, ()> {
-        self.uses().turn.lock().await
+        self.uses.turn.lock().await
     }
 
     pub fn entry(&self) -> ModuleEntry {
         let History { current, versions } = self.history();
-        let initial =
-            || Some(self.members().find_map(|(_, job, _)| job.plugin.module())?.digest.clone());
-        let uses = self.members().map(|(member, ..)| member.stage.id.clone()).collect();
+        let initial = || Some(self.members().find_map(|it| it.job.plugin.module())?.digest.clone());
+        let uses = self.members().map(|it| it.id).collect();
         ModuleEntry {
             name: self.key.1.clone(),
             tenant: self.key.0.clone(),
@@ -274,10 +287,10 @@ impl Slot {
         self.compile(bytes.into(), digest, bill).await
     }
 
-    /// Each use takes the version between two of its calls.
-    async fn install(&self, module: &Arc<Module>) {
+    /// Each of the uses takes the version between two of its calls.
+    async fn install(module: &Arc<Module>, uses: Vec<Use>) {
         let (mut all, mut unstarted) = (Vec::new(), Vec::new());
-        for (_, job, _) in self.members() {
+        for Use { job, .. } in &uses {
             all.push((&job.plugin, job.plugin.prepare(module).await));
         }
         for (plugin, prepared) in all {
@@ -320,7 +333,7 @@ impl Slot {
         self.try_out(&module, &PushOrder { force: true, ..PushOrder::default() }, &mut pushed)
             .await?;
         history.save(&self.node.store, &self.key).await;
-        self.install(&module).await;
+        Slot::install(&module, self.members().collect()).await;
         tracing::info!(
             "{who} rolled {} back to {}",
             history::label(&self.key),

@@ -11,7 +11,7 @@ const INTERVAL: Duration = Duration::from_millis(50);
 impl Slot {
     /// What the current version has been through, in all its uses.
     pub(super) fn tally(&self) -> Tally {
-        let tallies = self.members().map(|(_, job, _)| job.plugin.tally());
+        let tallies = self.members().map(|it| it.job.plugin.tally());
         tallies.fold(Tally::default(), |sum, own| Tally {
             events: sum.events + own.events,
             failed: sum.failed + own.failed,
@@ -32,12 +32,12 @@ impl Slot {
                 return Err(Refusal::new(409, "the version was replaced during its probation"));
             }
             // A call that has failed in time counts, however long it takes to find the event.
-            let mut failing = self.members().filter_map(|(_, job, _)| job.plugin.failing());
+            let mut failing = self.members().filter_map(|it| it.job.plugin.failing());
             let is_over = Instant::now() >= end && failing.all(|(since, _)| since > end);
             let now = self.tally();
             // Until its first call, it may only be waiting for the old version's memory.
-            let has_run = self.members().any(|(_, job, _)| job.plugin.has_run());
-            let suspension = self.members().find_map(|(_, job, _)| job.plugin.suspension());
+            let has_run = self.members().any(|it| it.job.plugin.has_run());
+            let suspension = self.members().find_map(|it| it.job.plugin.suspension());
             let why = match suspension {
                 Some(reason) if has_run || Instant::now() >= end => {
                     format!("it was suspended: {reason}")

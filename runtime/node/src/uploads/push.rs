@@ -62,7 +62,7 @@ impl Slot {
             return Ok((pushed, None));
         }
         let before = self.tally();
-        self.install(&module).await;
+        Slot::install(&module, self.members().collect()).await;
         let (who, label) = (&caller.name, history::label(&self.key));
         tracing::info!("{who} pushed {} as {label}", &pushed.digest[..12]);
         Ok((pushed, Some(before)))
@@ -95,8 +95,9 @@ impl Slot {
         bill: &Bill<'_>,
     ) -> Result<(), Refusal> {
         let (uploads, mut history) = (&self.node.uploads, self.history());
-        if let (None, Some((initial, size))) = (&history.current, self.uses().initial.get()) {
-            history.add(initial, *size, "the configuration");
+        let initial = self.uses.initial.lock().clone();
+        if let (None, Some((initial, size))) = (&history.current, initial) {
+            history.add(&initial, size, "the configuration");
         }
         if history.current.as_deref() != Some(digest) {
             history.add(digest, bytes.len(), who);

@@ -1,32 +1,58 @@
-//! What becomes of each name when the node starts.
+//! What becomes of each name when the node starts or reloads.
 
-use super::{Slot, history};
+use super::{Key, LOADING, Slot, Use, history};
+use crate::graph::Graph;
 use crate::node::Node;
 use crate::tenant::Bill;
 use futures_util::future::join_all;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 use weir_sandbox::Module;
 use weir_store::Store;
 
 impl Node {
-    /// Starts to load every current version. The future ends when that is done.
-    pub fn load_uploads(self: &Arc<Self>) -> impl Future<Output = ()> + use<> {
+    /// Gives each name its uses in this graph, and starts to load the current version for those
+    /// that do not have it. The future ends when that is done.
+    pub fn load_uploads(self: &Arc<Self>, graph: &Graph) -> impl Future<Output = ()> + use<> {
+        self.note_uses(graph);
         let (mut by_digest, mut initials) = (HashMap::<String, Vec<Slot>>::new(), HashMap::new());
-        for key in self.uploads.uses.keys() {
-            let slot = Slot { node: self.clone(), graph: self.graph(), key: key.clone() };
-            match slot.history().current {
-                Some(digest) => {
-                    slot.suspend("its current version is being loaded");
-                    by_digest.entry(digest).or_default().push(slot);
-                }
-                None => slot.keep_initial(&mut initials),
+        for slot in self.slots() {
+            // A push that is saved after this look has the new uses before it.
+            let Some(digest) = slot.history().current else {
+                slot.keep_initial(&mut initials);
+                continue;
+            };
+            let is_behind =
+                |it: &Use| it.job.plugin.module().is_none_or(|own| own.digest != digest);
+            slot.members().filter(is_behind).for_each(|it| it.suspend(LOADING));
+            if !slot.is_loaded() {
+                by_digest.entry(digest).or_default().push(slot);
             }
         }
-        history::prune(&self.store, self.uploads.initials());
+        if let Ok(_alone) = self.uploads.saving.try_lock() {
+            history::prune(&self.store, self.uploads.initials());
+        }
         let loads = join_all(by_digest.into_iter().map(|all| tokio::spawn(load_for_all(all))));
         async { drop(loads.await) }
+    }
+
+    fn note_uses(&self, graph: &Graph) {
+        let mut wanted: BTreeMap<Key, Vec<Use>> = BTreeMap::new();
+        for member in &graph.members {
+            let Some(job) = member.module.clone() else { continue };
+            let Some(upload) = &job.upload else { continue };
+            let key = (member.tenant_name().map(str::to_owned), upload.name.clone());
+            let (id, tenant) = (member.stage.id.clone(), member.tenant.clone());
+            wanted.entry(key).or_default().push(Use { id, tenant, job });
+        }
+        let mut all = self.uploads.uses.lock();
+        for (_, gone) in all.extract_if(.., |key, _| !wanted.contains_key(key)) {
+            gone.members.lock().clear();
+        }
+        for (key, members) in wanted {
+            *all.entry(key).or_default().members.lock() = members;
+        }
     }
 }
 
@@ -43,10 +69,10 @@ async fn load_for_all((digest, slots): (String, Vec<Slot>)) {
             }
             let bill = Bill::new(slot.tenant());
             match loaded {
-                Ok(module) => bill.meter.run(slot.install(&module)).await,
+                Ok(module) => bill.meter.run(Slot::install(&module, slot.unloaded())).await,
                 Err(reason) => {
                     tracing::error!("{}: {reason}", history::label(&slot.key));
-                    slot.suspend(&reason);
+                    slot.unloaded().iter().for_each(|it| it.suspend(&reason));
                 }
             }
         })
@@ -54,21 +80,30 @@ async fn load_for_all((digest, slots): (String, Vec<Slot>)) {
     join_all(slots.into_iter().map(take_up)).await;
 }
 
-impl Slot {
+impl Use {
     fn suspend(&self, reason: &str) {
-        self.members().for_each(|(_, job, _)| job.plugin.install_suspended(None, reason.into()));
+        self.job.plugin.install_suspended(None, reason.into());
+    }
+}
+
+impl Slot {
+    fn unloaded(&self) -> Vec<Use> {
+        self.members().filter(|it| it.job.plugin.module().is_none()).collect()
     }
 
     pub(super) fn is_loaded(&self) -> bool {
-        self.members().all(|(_, job, _)| job.plugin.module().is_some())
+        self.unloaded().is_empty()
     }
 
     /// Saves the initial version now: the build of the first push may well overwrite its file.
     fn keep_initial(&self, sizes: &mut HashMap<String, Option<usize>>) {
-        let initial = self
-            .members()
-            .find_map(|(_, job, upload)| upload.initial.as_ref().zip(job.plugin.module()));
-        let Some((path, module)) = initial else { return };
+        let initial =
+            self.members().find_map(|it| it.upload().initial.clone().zip(it.job.plugin.module()));
+        let saved = self.uses.initial.lock().clone();
+        let Some((path, module)) = &initial else { return *self.uses.initial.lock() = None };
+        if saved.is_some_and(|(digest, _)| digest == module.digest) {
+            return;
+        }
         let size = sizes.entry(module.digest.clone()).or_insert_with(|| {
             copy(&self.node.store, path, &module.digest)
                 .inspect_err(|error| {
@@ -76,9 +111,7 @@ impl Slot {
                 })
                 .ok()
         });
-        if let Some(size) = *size {
-            let _ = self.uses().initial.set((module.digest.clone(), size));
-        }
+        *self.uses.initial.lock() = size.map(|size| (module.digest.clone(), size));
     }
 }
 

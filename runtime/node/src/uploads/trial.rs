@@ -20,7 +20,11 @@ impl Slot {
         order: &PushOrder,
         pushed: &mut Pushed,
     ) -> Result<(), Refusal> {
-        for (member, job, upload) in self.members() {
+        if self.members().len() == 0 {
+            return Err(Refusal::new(404, "a reload has taken the name out of the configuration"));
+        }
+        for member in self.members() {
+            let (job, upload) = (&member.job, member.upload());
             let environment = &job.plugin.environment;
             let mut new = Trial::new(module.clone(), environment);
             let mut current = job.plugin.module().map(|module| Trial::new(module, environment));
@@ -30,7 +34,7 @@ impl Slot {
                 upload.recent.lock().0.iter().cloned().collect()
             };
             let result = compare(&mut new, &mut current, recent, order, pushed).await;
-            result.map_err(|why| Refusal::new(422, format!("{}: {why}", member.stage.id)))?;
+            result.map_err(|why| Refusal::new(422, format!("{}: {why}", member.id)))?;
         }
         Ok(())
     }

@@ -7,6 +7,8 @@ use crate::{Context, Output, Settings};
 use producer::{Message, Producer};
 use rdkafka::ClientConfig;
 use rdkafka::producer::BaseProducer;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use weir_config::{Options, Result};
 use weir_event::record::Encode;
 use weir_event::record::write::ARRAY;
@@ -21,6 +23,7 @@ struct Kafka {
     topic: Template,
     key: Option<Template>,
     encoding: Encoding,
+    is_abandoned: Arc<AtomicBool>,
 }
 
 #[derive(Clone)]
@@ -79,12 +82,21 @@ pub fn read(options: &mut Options) -> Result<Box<dyn Settings>> {
         ("queue.buffering.max.messages", "0"),
     ];
     let config = configure::<BaseProducer>(options, &defaults, &fixed)?;
-    Ok(Box::new(Kafka { config, topic, key, encoding }))
+    Ok(Box::new(Kafka { config, topic, key, encoding, is_abandoned: Arc::default() }))
 }
 
 impl Settings for Kafka {
+    fn abandon(&self) {
+        self.is_abandoned.store(true, Relaxed);
+    }
+
     fn open(&self, context: Context) -> anyhow::Result<Box<dyn Output>> {
-        let producer = Producer::new(&self.config, &context.stage, self.topic.uses_fields())?;
+        let producer = Producer::new(
+            &self.config,
+            &context.stage,
+            self.topic.uses_fields(),
+            &self.is_abandoned,
+        )?;
         Ok(Box::new(Writer { kafka: self.clone(), producer, context }))
     }
 }

@@ -10,6 +10,7 @@ use rdkafka::producer::{
 use rdkafka::{ClientConfig, ClientContext};
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 use weir_event::text;
 use weir_net::kafka::{Errors, check_topic};
@@ -33,6 +34,7 @@ pub struct Producer {
     /// Whether events name their topics, so that a wrong one is the event's fault.
     events_choose: bool,
     topics: HashSet<String>,
+    is_abandoned: Arc<AtomicBool>,
 }
 
 struct Reports {
@@ -78,11 +80,23 @@ impl ProducerContext for Reports {
 }
 
 impl Producer {
-    pub fn new(config: &ClientConfig, stage: &Arc<Stage>, events_choose: bool) -> Result<Producer> {
+    pub fn new(
+        config: &ClientConfig,
+        stage: &Arc<Stage>,
+        events_choose: bool,
+        is_abandoned: &Arc<AtomicBool>,
+    ) -> Result<Producer> {
         let (round, ended, topics) = Default::default();
         let reports = Reports { errors: Errors::new(&stage.id), round, ended };
         let client = config.create_with_context(reports)?;
-        Ok(Producer { client, config: config.clone(), stage: stage.clone(), events_choose, topics })
+        Ok(Producer {
+            client,
+            config: config.clone(),
+            stage: stage.clone(),
+            events_choose,
+            topics,
+            is_abandoned: is_abandoned.clone(),
+        })
     }
 
     /// Waits for as long as it takes. Returns the reason for each message that will never be taken.
@@ -90,7 +104,8 @@ impl Producer {
     /// It tries again itself, since a new start from the queue would repeat what has been stored.
     pub fn deliver(&mut self, messages: &[Message]) -> Result<HashMap<usize, String>> {
         if self.topics.len() > MOST_TOPICS {
-            *self = Producer::new(&self.config, &self.stage, self.events_choose)?;
+            *self =
+                Producer::new(&self.config, &self.stage, self.events_choose, &self.is_abandoned)?;
         }
         let (mut refused, mut all) = (HashMap::new(), Vec::with_capacity(messages.len()));
         let mut refuse = |index: usize, why: &dyn std::fmt::Display| {
@@ -181,6 +196,9 @@ impl Producer {
 
     /// Fails if only a new client can go on.
     fn check(&self) -> Result<()> {
+        if self.is_abandoned.load(Relaxed) {
+            bail!("a reload has ended a write that Kafka has not confirmed");
+        }
         match self.client.client().fatal_error() {
             Some((_, reason)) => bail!("cannot write to Kafka: {}", text::printable(&reason)),
             None => Ok(()),

@@ -32,19 +32,9 @@ pub struct Decoder<'a> {
 /// `place` is `topic/partition`.
 fn streams(source: &Kafka, stage: &Stage, place: String) -> (Stream, Label) {
     let topic = place.split('/').next().unwrap_or_default();
-    let own = Stream::new(&starred(&source.tag, topic), &stage.id, place.clone());
+    let own = Stream::new(&crate::tail::starred(&source.tag, topic), &stage.id, place.clone());
     let origin = Origin { source: stage.id.clone(), place: place.clone() };
     (own, Label::new(Tag::lossy(topic), Arc::new(origin)))
-}
-
-/// The template with the topic for each star that is not in a field's name.
-fn starred(tag: &str, topic: &str) -> String {
-    let topic = topic.replace('%', "%%");
-    let replace = |piece: &str| {
-        let (plain, field) = piece.split_at(piece.rfind("%{").unwrap_or(piece.len()));
-        plain.replace('*', &topic) + field
-    };
-    tag.split_inclusive('}').map(replace).collect()
 }
 
 impl<'a> Decoder<'a> {

@@ -1,6 +1,8 @@
 //! Reading from a sender that may be slow, idle or endless.
 
 use super::{PATIENCE, Peer};
+use std::future::poll_fn;
+use std::pin::pin;
 use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::SemaphorePermit;
@@ -10,7 +12,7 @@ use tokio::time::{Instant, timeout};
 pub const LAST_READS: Duration = Duration::from_secs(1);
 /// At a stop, a connection that is quiet for this long has nothing more to read.
 const QUIET: Duration = Duration::from_millis(20);
-/// A connection's reads grow and shrink within these sizes, so that an idle one costs little.
+/// A connection's reads grow and shrink within these sizes.
 const READ_SIZES: (usize, usize) = (2 << 10, 128 << 10);
 /// Past this size, an unfinished frame needs a turn.
 const LONG_FRAME: usize = 64 << 10;
@@ -41,6 +43,15 @@ impl<'a, R: AsyncRead + Unpin> Input<'a, R> {
     /// Adds to the buffer, and returns how many bytes. That is none when the connection has ended,
     /// or when weir ends it.
     pub async fn fill(&mut self) -> usize {
+        self.read_more(false).await.unwrap_or(0)
+    }
+
+    /// As `fill`, or `None` if the connection is to be [passed on](Peer::pass_on).
+    pub async fn fill_or_pass(&mut self) -> Option<usize> {
+        self.read_more(true).await
+    }
+
+    async fn read_more(&mut self, may_pass: bool) -> Option<usize> {
         let peer = self.peer;
         let len = loop {
             match self.deadline {
@@ -48,12 +59,13 @@ impl<'a, R: AsyncRead + Unpin> Input<'a, R> {
                 Some(_) => break timeout(QUIET, self.read()).await.unwrap_or(0),
                 None => match peer.leave().run_until_cancelled(self.read_in_turn()).await {
                     Some(len) => break len,
+                    None if may_pass && peer.server.context.door.passes_on() => return None,
                     None => self.deadline = Some(Instant::now() + LAST_READS),
                 },
             }
         };
         self.size = (2 * len).clamp(READ_SIZES.0, READ_SIZES.1);
-        len
+        Some(len)
     }
 
     /// Forgets the bytes of finished frames.
@@ -62,12 +74,25 @@ impl<'a, R: AsyncRead + Unpin> Input<'a, R> {
             self.buffer.drain(..len);
             (self.awaited, self.turn) = (Duration::ZERO, None);
         }
-        self.buffer.shrink_to(2 * (self.buffer.len() + self.size));
+        self.release();
+    }
+
+    /// A connection that waits holds no room to read into, so all share the same few, warm buffers.
+    fn release(&mut self) {
+        self.buffer.shrink_to(2 * self.buffer.len());
     }
 
     async fn read(&mut self) -> usize {
-        self.buffer.reserve(self.size);
-        (&mut self.stream).take(self.size as u64).read_buf(&mut self.buffer).await.unwrap_or(0)
+        let read = poll_fn(|context| {
+            self.buffer.reserve(self.size);
+            let mut limited = (&mut self.stream).take(self.size as u64);
+            let polled = pin!(limited.read_buf(&mut self.buffer)).poll(context);
+            if polled.is_pending() {
+                self.release();
+            }
+            polled
+        });
+        read.await.unwrap_or(0)
     }
 
     /// Reads once there is room, and gives up on a sender that takes too long.
@@ -78,6 +103,7 @@ impl<'a, R: AsyncRead + Unpin> Input<'a, R> {
             self.turn = turns.acquire().await.ok();
         }
         if self.is_paced {
+            let _first = server.line.lock().await;
             server.intake.intake_room(true).await;
         }
         let start = Instant::now();
@@ -91,15 +117,11 @@ impl<'a, R: AsyncRead + Unpin> Input<'a, R> {
             }
             let left = server.settings.idle_timeout.unwrap_or(Duration::MAX);
             let left = left.saturating_sub(start.elapsed());
-            let holds_much = self.size > READ_SIZES.0 || self.turn.is_some();
-            let wait = if holds_much { left.min(Duration::from_secs(1)) } else { left };
+            let wait = if self.turn.is_some() { left.min(Duration::from_secs(1)) } else { left };
             match timeout(wait, self.read()).await {
                 Ok(len) => break len,
                 Err(_) if wait == left => break 0,
-                Err(_) => {
-                    self.size = READ_SIZES.0;
-                    self.consume(0);
-                }
+                Err(_) => {}
             }
         };
         peer.set_awaited(None);

@@ -9,6 +9,7 @@ pub use tags::{Tagger, Tags};
 
 use crate::Context;
 use crate::collector::Collector;
+use crate::door::{Passed, Unread};
 use std::fmt::Arguments;
 use std::net::SocketAddr;
 use std::pin::Pin;
@@ -37,7 +38,6 @@ pub type Socket = Pin<Box<dyn Connection>>;
 /// The options that all listeners have.
 #[derive(Clone)]
 pub struct Settings {
-    pub address: SocketAddr,
     pub tls: Option<Tls>,
     pub idle_timeout: Option<Duration>,
     max_connections: usize,
@@ -45,9 +45,11 @@ pub struct Settings {
 
 impl Settings {
     pub fn read(options: &mut Options) -> weir_config::Result<Settings> {
+        let tls = options.get("tls")?;
+        // The node opens the socket.
+        net::address(options.required("listen")?)?;
         Ok(Settings {
-            tls: options.get("tls")?,
-            address: net::address(options.required("listen")?)?,
+            tls,
             idle_timeout: options.get("idle-timeout")?,
             max_connections: options
                 .get("max-connections")?
@@ -73,7 +75,8 @@ pub struct Server {
     pub intake: Queue,
     long_frames: Semaphore,
     expansions: Semaphore,
-    warned: Mutex<Option<Instant>>,
+    /// Connections wait for room in turn, or each bit of room would wake them all.
+    line: tokio::sync::Mutex<()>,
 }
 
 /// One of the `max-connections`.
@@ -89,10 +92,18 @@ pub struct Peer {
     pub address: SocketAddr,
     /// The name in its certificate.
     pub name: Option<String>,
+    /// For a connection that an earlier listener has passed on.
+    pub unread: Option<Unread>,
     seat: Arc<Seat>,
 }
 
 impl Peer {
+    /// Gives the connection to the listener that takes this one's place.
+    pub fn pass_on(&self, socket: Socket, unread: Unread) {
+        let (address, name) = (self.address, self.name.clone());
+        self.server.context.door.pass_on(Passed { socket, address, name, unread });
+    }
+
     /// Makes the connection read what has arrived, and close.
     pub fn leave(&self) -> &CancellationToken {
         &self.seat.leave
@@ -112,6 +123,11 @@ pub struct Receipt {
     has_letters: bool,
 }
 
+enum Arrival {
+    New((TcpStream, SocketAddr)),
+    Passed(Passed),
+}
+
 /// An IPv4 sender has the same address on an IPv6 socket as on any other.
 pub fn canonical(address: SocketAddr) -> SocketAddr {
     SocketAddr::new(address.ip().to_canonical(), address.port())
@@ -125,7 +141,7 @@ impl Server {
             intake,
             long_frames: Semaphore::new(LONG_FRAMES),
             expansions: Semaphore::new(EXPANSIONS),
-            warned: Mutex::default(),
+            line: tokio::sync::Mutex::new(()),
         })
     }
 
@@ -134,7 +150,7 @@ impl Server {
         self: Arc<Self>,
         receive: impl Fn(Peer, Socket) -> F + Clone + Send + 'static,
     ) -> anyhow::Result<SocketAddr> {
-        let listener = net::listen(self.settings.address)?;
+        let listener = TcpListener::from_std(self.context.door.socket()?)?;
         let address = listener.local_addr()?;
         self.context.tasks.clone().spawn(self.accept(listener, receive));
         Ok(address)
@@ -146,26 +162,42 @@ impl Server {
         receive: impl Fn(Peer, Socket) -> F + Clone + Send + 'static,
     ) {
         let (server, stop, mut seats) = (&self, &self.context.stop, Vec::new());
-        let mut admit = move |(stream, address)| {
-            if !server.make_room(&mut seats) {
+        let mut admit = move |arrival| {
+            if matches!(arrival, Arrival::New(_)) && !server.make_room(&mut seats) {
                 return;
             }
             let seat = Arc::new(Seat { awaited_since: None.into(), leave: stop.child_token() });
             seats.push(Arc::downgrade(&seat));
             let (own, receive) = (server.clone(), receive.clone());
             server.context.tasks.spawn(async move {
-                if let Some((peer, socket)) = own.open(seat, stream, canonical(address)).await {
+                let opened = match arrival {
+                    Arrival::New((stream, from)) => own.open(seat, stream, canonical(from)).await,
+                    Arrival::Passed(Passed { socket, address, name, unread }) => Some((
+                        Peer { server: own, address, name, unread: Some(unread), seat },
+                        socket,
+                    )),
+                };
+                if let Some((peer, socket)) = opened {
                     receive(peer, socket).await;
                 }
             });
         };
-        while let Some(connection) = stop.run_until_cancelled(net::accept(&listener)).await {
-            admit(connection);
+        let door = &self.context.door;
+        loop {
+            tokio::select! {
+                biased;
+                () = stop.cancelled() => break,
+                passed = door.arrival() => admit(Arrival::Passed(passed)),
+                connection = net::accept(&listener) => admit(Arrival::New(connection)),
+            }
+        }
+        if door.has_successor() {
+            return;
         }
         // Those that wait to be accepted may have sent their events already.
         for _ in 0..self.settings.max_connections {
             match timeout(Duration::from_millis(1), net::accept(&listener)).await {
-                Ok(connection) => admit(connection),
+                Ok(connection) => admit(Arrival::New(connection)),
                 Err(_) => break,
             }
         }
@@ -180,7 +212,9 @@ impl Server {
         // An answer is small, and its sender is waiting for it.
         let _ = stream.set_nodelay(true);
         match net::open(self.settings.tls.as_ref(), stream).await {
-            Ok((socket, name)) => Some((Peer { server: self, address, name, seat }, socket)),
+            Ok((socket, name)) => {
+                Some((Peer { server: self, address, name, unread: None, seat }, socket))
+            }
             Err(error) => {
                 let message = format_args!("the TLS handshake with {address} failed: {error}");
                 self.warn("failed_handshakes", message);
@@ -208,23 +242,18 @@ impl Server {
                 true
             }
             _ => {
-                if stage.note("refused_connections", 1) {
-                    let id = &stage.id;
-                    tracing::warn!("{id}: refusing connections past max-connections ({most})");
-                }
+                stage.note("refused_connections", 1);
+                let id = &stage.id;
+                tracing::warn!("{id}: refusing connections past max-connections ({most})");
                 false
             }
         }
     }
 
-    /// Counts a sender's fault. The log gets at most one a minute.
+    /// Counts and logs a sender's fault.
     pub fn warn(&self, counter: &str, message: Arguments) {
         self.context.stage.note(counter, 1);
-        let mut warned = self.warned.lock().unwrap();
-        if warned.is_none_or(|warned| warned.elapsed() >= Duration::from_secs(60)) {
-            *warned = Some(Instant::now());
-            tracing::warn!("{}: {message}", self.context.stage.id);
-        }
+        tracing::warn!("{}: {message}", self.context.stage.id);
     }
 
     /// Waits for the right to hold expanded gzip.

@@ -6,7 +6,6 @@ mod udp;
 use crate::collector::{self, Collector, Stream};
 use crate::listener::{self, Server};
 use crate::{Context, Listener, Source};
-use anyhow::Context as _;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use weir_config::{Options, Size};
@@ -55,8 +54,7 @@ impl Listener for Syslog {
         if !self.is_udp {
             return server.listen(move |peer, socket| tcp::receive(self.clone(), peer, socket));
         }
-        let address = self.listener.address;
-        let socket = udp::bind(address).with_context(|| format!("cannot listen on {address}"))?;
+        let socket = udp::prepare(server.context.door.socket()?)?;
         let address = socket.local_addr()?;
         server.context.tasks.spawn(udp::serve(self, server.clone(), socket));
         Ok(address)
@@ -86,10 +84,17 @@ impl Syslog {
 }
 
 impl Sender {
+    /// `decoder` is for the buffer that the frame is in.
     #[inline]
-    fn collect(&mut self, frame: Frame, now: Time, collector: &mut Collector) {
+    fn collect<'a>(
+        &mut self,
+        frame: Frame<'a>,
+        decoder: &mut text::Decoder<'a>,
+        now: Time,
+        collector: &mut Collector,
+    ) {
         let line = match frame {
-            Frame::Whole(bytes) => text::lossy(bytes),
+            Frame::Whole(bytes) => decoder.lossy(bytes),
             Frame::TooLong(start) => {
                 return collector.too_large(
                     &self.stream,

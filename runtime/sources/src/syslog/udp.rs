@@ -4,20 +4,27 @@ use super::{Sender, Syslog};
 use crate::collector::Collector;
 use crate::listener::{LAST_READS, Receipt, Server};
 use rustix::net::sockopt;
+use std::collections::HashMap;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::Duration;
 use tokio::net::UdpSocket;
+use tokio::time::{Instant, sleep_until, timeout_at};
 use weir_event::Time;
 use weir_event::format::Frame;
+use weir_event::text::Decoder;
 
 /// The kernel drops what does not fit in this, so it has to outlast a burst.
 const SOCKET_BUFFER: usize = 16 << 20;
 const GATHERED: usize = 128 << 10;
+/// Batches that are not full are handed over this far apart, since each wakes the whole pipeline.
+const PAUSE: Duration = Duration::from_millis(2);
+/// A socket with a buffer of this size can be left unread for the pause.
+const ROOMY: usize = 8 << 20;
+const REMEMBERED_SENDERS: usize = 4096;
 
-pub fn bind(address: SocketAddr) -> io::Result<UdpSocket> {
-    let socket = std::net::UdpSocket::bind(address)?;
+pub fn prepare(socket: std::net::UdpSocket) -> io::Result<UdpSocket> {
     // Only a privileged process may pass `net.core.rmem_max`.
     sockopt::set_socket_recv_buffer_size_force(&socket, SOCKET_BUFFER)
         .or_else(|_| sockopt::set_socket_recv_buffer_size(&socket, SOCKET_BUFFER))?;
@@ -26,45 +33,92 @@ pub fn bind(address: SocketAddr) -> io::Result<UdpSocket> {
 }
 
 pub async fn serve(syslog: Arc<Syslog>, server: Arc<Server>, socket: UdpSocket) {
-    let (mut collector, mut buffer) = (syslog.collector(), vec![0; 1 << 16]);
+    let mut receiver = Receiver {
+        syslog: &syslog,
+        server: &server,
+        socket: &socket,
+        buffer: vec![0; 1 << 16],
+        collector: syslog.collector(),
+        size: 0,
+        latest: None,
+        others: HashMap::new(),
+    };
+    let is_roomy = sockopt::socket_recv_buffer_size(&socket).is_ok_and(|size| size >= ROOMY);
     let ready = async || {
         server.intake.intake_room(false).await;
         tokio::task::yield_now().await;
         socket.readable().await
     };
+    let mut due = Instant::now();
     while server.context.stop.run_until_cancelled(ready()).await.is_some() {
-        gather(&syslog, &server, &socket, &mut buffer, &mut collector);
+        while !receiver.gather() && Instant::now() < due {
+            match is_roomy {
+                true => sleep_until(due).await,
+                false => _ = timeout_at(due, socket.readable()).await,
+            }
+        }
+        receiver.hand_over();
+        due = Instant::now() + PAUSE;
+    }
+    if server.context.door.has_successor() {
+        return;
     }
     let deadline = Instant::now() + LAST_READS;
-    while gather(&syslog, &server, &socket, &mut buffer, &mut collector)
-        && Instant::now() < deadline
-    {}
+    loop {
+        let is_full = receiver.gather();
+        receiver.hand_over();
+        if !is_full || Instant::now() >= deadline {
+            return;
+        }
+    }
 }
 
-/// Queues the datagrams that have arrived, and says whether there may be more.
-fn gather(
-    syslog: &Syslog,
-    server: &Server,
-    socket: &UdpSocket,
-    buffer: &mut [u8],
-    collector: &mut Collector,
-) -> bool {
-    let (now, limit) = (Time::now(), syslog.max_frame_size);
-    let (mut latest, mut size) = (None::<(SocketAddr, Sender)>, 0);
-    while size < GATHERED
-        && let Ok((len, address)) = socket.try_recv_from(buffer)
-    {
-        if let Some((_, other)) = latest.take_if(|(other, _)| *other != address) {
-            collector.end(&other.stream);
+struct Receiver<'a> {
+    syslog: &'a Syslog,
+    server: &'a Server,
+    socket: &'a UdpSocket,
+    buffer: Vec<u8>,
+    collector: Collector,
+    /// About how many bytes have been gathered.
+    size: usize,
+    /// The sender of the latest datagram, and those before it.
+    latest: Option<(SocketAddr, Sender)>,
+    others: HashMap<SocketAddr, Sender>,
+}
+
+impl Receiver<'_> {
+    /// Collects the datagrams that have arrived, and says whether it stopped with enough of them.
+    fn gather(&mut self) -> bool {
+        let (now, limit) = (Time::now(), self.syslog.max_frame_size);
+        while self.size < GATHERED
+            && let Ok((len, address)) = self.socket.try_recv_from(&mut self.buffer)
+        {
+            if let Some((from, other)) = self.latest.take_if(|(from, _)| *from != address) {
+                self.collector.end(&other.stream);
+                if self.others.len() == REMEMBERED_SENDERS {
+                    self.others.clear();
+                }
+                self.others.insert(from, other);
+            }
+            let (_, sender) = self.latest.get_or_insert_with(|| {
+                let known = self.others.remove(&address);
+                (address, known.unwrap_or_else(|| self.syslog.sender(self.server, address, None)))
+            });
+            let bytes = &self.buffer[..len];
+            // This spares the buffer its first several steps of growth.
+            self.collector.expect(len + 512);
+            let frame = Frame::of_datagram(bytes, limit);
+            sender.collect(frame, &mut Decoder::new(bytes), now, &mut self.collector);
+            self.size += len + 64;
         }
-        let (_, sender) =
-            latest.get_or_insert_with(|| (address, syslog.sender(server, address, None)));
-        sender.collect(Frame::of_datagram(&buffer[..len], limit), now, collector);
-        size += len + 64;
+        self.size >= GATHERED
     }
-    if let Some((_, sender)) = latest {
-        collector.end(&sender.stream);
+
+    fn hand_over(&mut self) {
+        if let Some((_, sender)) = &self.latest {
+            self.collector.end(&sender.stream);
+        }
+        self.server.hand_over(&mut self.collector, &mut Receipt::default());
+        self.size = 0;
     }
-    server.hand_over(collector, &mut Receipt::default());
-    size >= GATHERED
 }

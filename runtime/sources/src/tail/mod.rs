@@ -229,6 +229,10 @@ impl Reader for Tail {
         follow::start(self, context, &positions, once)
     }
 
+    fn reads(&self, file: &Path) -> bool {
+        self.follows(file)
+    }
+
     fn parse_again(&self, lines: &Batch, stage: &Stage) -> Intake {
         let mut target = self.target(Path::new(&lines.label.origin.place), &stage.id);
         let mut parser = Lines::new(self);

@@ -1,0 +1,117 @@
+//! The difference between two graphs.
+
+use super::Reloaded;
+use crate::graph::{Graph, Job, Member};
+use crate::life::Leaving;
+use crate::plugins::Swap;
+use crate::positions;
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio_util::task::TaskTracker;
+
+#[derive(Clone)]
+pub struct Change {
+    pub old: Arc<Graph>,
+    pub new: Arc<Graph>,
+    /// The indexes of the members that only the one graph has, or has in that form.
+    leaving: Vec<usize>,
+    arriving: Vec<usize>,
+}
+
+/// The member of the other graph that has this one's id, and so its queue and its state.
+fn counterpart<'a>(member: &Member, other: &'a Graph) -> Option<&'a Member> {
+    let is_alike = |other: &&Member| other.role() == member.role() && other.queue == member.queue;
+    other.member(&member.stage.id).filter(is_alike)
+}
+
+/// What a member uses that no other may use at the same time.
+fn resources(member: &Member, other: &Graph) -> Vec<String> {
+    let id = &member.stage.id;
+    let mut all = vec![format!("id {id}")];
+    all.extend(member.destination().map(|path| format!("path {path}")));
+    // A source whose id changes goes on with the same senders, or the same files.
+    if let (Job::Source { address, .. }, None) = (&member.job, counterpart(member, other)) {
+        all.extend(address.get().map(|address| format!("port {address}")));
+        all.extend(positions::is_default(id).then(|| "positions".to_owned()));
+    }
+    all
+}
+
+impl Change {
+    pub fn new(old: Arc<Graph>, new: Arc<Graph>) -> Change {
+        let only_in = |own: &Graph, other: &Graph| {
+            let is_kept = |member: &Member| {
+                other.member(&member.stage.id).is_some_and(|it| Arc::ptr_eq(&it.life, &member.life))
+            };
+            (0..own.members.len()).filter(|&index| !is_kept(&own.members[index])).collect()
+        };
+        Change { leaving: only_in(&old, &new), arriving: only_in(&new, &old), old, new }
+    }
+
+    pub fn leaving(&self) -> impl Iterator<Item = (usize, &Member)> {
+        self.leaving.iter().map(|&index| (index, &self.old.members[index]))
+    }
+
+    pub fn arriving(&self) -> impl Iterator<Item = (usize, &Member)> {
+        self.arriving.iter().map(|&index| (index, &self.new.members[index]))
+    }
+
+    /// The member that takes a leaving one's place.
+    pub fn heir(&self, member: &Member) -> Option<&Member> {
+        counterpart(member, &self.new)
+    }
+
+    /// The leaving members whose place none takes.
+    pub fn removed(&self) -> impl Iterator<Item = &Member> {
+        self.leaving().map(|(_, member)| member).filter(|member| self.heir(member).is_none())
+    }
+
+    /// Whether an arriving member writes files, and takes no other's place.
+    pub fn is_new_writer(&self, member: &Member) -> bool {
+        member.destination().is_some() && counterpart(member, &self.old).is_none()
+    }
+
+    /// How long each kind of waiting may take.
+    pub fn patience(&self) -> Duration {
+        self.new.config.shutdown_timeout.max(crate::node::GRACE)
+    }
+
+    pub fn to_leave(&self) -> impl Iterator<Item = Leaving> {
+        self.leaving().map(|(index, member)| Leaving {
+            graph: self.old.clone(),
+            index,
+            holds: resources(member, &self.new),
+        })
+    }
+
+    /// Tells each arriving member whom to wait for, of those that leave now or are leaving `still`.
+    pub fn line_up(&self, still: &[Leaving]) {
+        let now: Vec<Leaving> = self.to_leave().collect();
+        let mut holders: HashMap<&String, Vec<&TaskTracker>> = HashMap::new();
+        for leaving in still.iter().chain(&now) {
+            for resource in &leaving.holds {
+                holders.entry(resource).or_default().push(&leaving.member().life.lanes);
+            }
+        }
+        for (_, member) in self.arriving() {
+            let wanted = resources(member, &self.old);
+            let earlier = wanted.iter().filter_map(|resource| holders.get(resource)).flatten();
+            member.life.earlier.get_or_init(|| earlier.copied().cloned().collect());
+        }
+    }
+
+    pub fn report(&self, swaps: &[Swap]) -> Reloaded {
+        let id = |member: &Member| member.stage.id.clone();
+        let mut done =
+            Reloaded { stopped: self.removed().map(id).collect(), ..Reloaded::default() };
+        for (_, member) in self.arriving() {
+            match counterpart(member, &self.old) {
+                Some(_) => done.restarted.push(id(member)),
+                None => done.started.push(id(member)),
+            }
+        }
+        done.restarted.extend(swaps.iter().map(|swap| swap.id.clone()));
+        done
+    }
+}
