@@ -61,6 +61,8 @@ impl de::Error for ConfigError {
     }
 
     fn unknown_field(name: &str, known: &'static [&'static str]) -> ConfigError {
+        // That one stands for the words after a node's name, and is never written.
+        let known: Vec<_> = known.iter().copied().filter(|known| *known != "args").collect();
         let nearest =
             known.iter().map(|known| (strsim::damerau_levenshtein(name, known), known)).min();
         ConfigError::new(match nearest {
@@ -222,7 +224,7 @@ impl<'de, T: Deserialize<'de>> de::Visitor<'de> for Flatten<T> {
     }
 
     fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<List<T>, A::Error> {
-        Ok(List(vec![T::deserialize(de::value::MapAccessDeserializer::new(map))?]))
+        Ok(List(vec![T::deserialize(crate::de::Block(map))?]))
     }
 
     fn visit_seq<A: de::SeqAccess<'de>>(self, mut items: A) -> Result<List<T>, A::Error> {

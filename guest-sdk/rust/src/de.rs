@@ -168,3 +168,71 @@ impl<'a> de::MapAccess<'a> for Members<'a> {
             .map_err(|error| error.inside(key))
     }
 }
+
+/// A map that a visitor has been given, to be read as a type that knows no other keys than its own.
+pub struct Block<A>(pub A);
+
+impl<'a, A: de::MapAccess<'a>> de::Deserializer<'a> for Block<A> {
+    type Error = A::Error;
+
+    fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, A::Error> {
+        visitor.visit_map(self.0)
+    }
+
+    fn deserialize_struct<V: Visitor<'a>>(
+        self,
+        _name: &str,
+        known: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, A::Error> {
+        visitor.visit_map(Known { inner: self.0, known })
+    }
+
+    fn deserialize_enum<V: Visitor<'a>>(
+        self,
+        _name: &str,
+        _variants: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, A::Error> {
+        visitor.visit_enum(de::value::MapAccessDeserializer::new(self.0))
+    }
+
+    serde::forward_to_deserialize_any! {
+        <W: Visitor<'a>>
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option
+        unit unit_struct newtype_struct seq tuple tuple_struct map identifier ignored_any
+    }
+}
+
+/// A map, or the reader of one of its keys, that refuses any key but these.
+struct Known<T> {
+    inner: T,
+    known: &'static [&'static str],
+}
+
+impl<'a, A: de::MapAccess<'a>> de::MapAccess<'a> for Known<A> {
+    type Error = A::Error;
+
+    fn next_key_seed<S: DeserializeSeed<'a>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, A::Error> {
+        self.inner.next_key_seed(Known { inner: seed, known: self.known })
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<S::Value, A::Error> {
+        self.inner.next_value_seed(seed)
+    }
+}
+
+impl<'a, S: DeserializeSeed<'a>> DeserializeSeed<'a> for Known<S> {
+    type Value = S::Value;
+
+    fn deserialize<D: de::Deserializer<'a>>(self, deserializer: D) -> Result<S::Value, D::Error> {
+        let key = String::deserialize(deserializer)?;
+        match self.known.iter().find(|known| **known == key) {
+            Some(known) => self.inner.deserialize(BorrowedStrDeserializer::new(known)),
+            None => Err(de::Error::unknown_field(&key, self.known)),
+        }
+    }
+}

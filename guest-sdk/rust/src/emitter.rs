@@ -1,5 +1,6 @@
+use crate::Event;
+use crate::arena::Arena;
 use crate::bindings::weir::plugin::types::Batch;
-use crate::event::{Arena, Event};
 use weir_record::Time;
 
 /// Takes the events of a source's poll or a filter's tick.

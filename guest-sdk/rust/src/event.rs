@@ -1,43 +1,21 @@
+use crate::arena::Arena;
 use crate::{Error, Result, de};
-use bumpalo::Bump;
 use serde::{Deserialize, Serialize};
-use std::cell::RefCell;
+use std::mem::MaybeUninit;
+use std::ops::Range;
 use weir_record::write::{self, MAP};
-use weir_record::{Encode, Entries, Entry, Field, Limits, Path, Raw, Record, Time, Value};
+use weir_record::{Encode, Field, Limits, Path, Pen, Raw, Reader, Record, Time, Value, is_same};
 
-/// Holds what edits write, for the length of one call. Since that outlives the event, a value
-/// that was read stays usable while the event is changed.
-#[derive(Default)]
-pub(crate) struct Arena {
-    bump: Bump,
-    scratch: RefCell<Vec<u8>>,
-}
+const UNTOUCHED: Range<usize> = Range { start: usize::MAX, end: 0 };
 
-impl Arena {
-    pub fn reset(&mut self) {
-        self.bump.reset();
-    }
-
-    #[inline]
-    fn encode(&self, value: impl Encode) -> Raw<'_> {
-        let mut scratch = self.scratch.borrow_mut();
-        scratch.clear();
-        value.encode(&mut scratch);
-        // SAFETY: `Encode` writes one valid value.
-        unsafe { Raw::trusted(self.bump.alloc_slice_copy(&scratch)) }
-    }
-
-    /// A map of fields whose keys are distinct.
-    fn map(&self, fields: &[Field]) -> Raw<'_> {
-        let mut bytes = Vec::new();
-        MAP.header(&mut bytes, fields.len());
-        for field in fields {
-            field.key.encode(&mut bytes);
-            field.value.encode(&mut bytes);
-        }
-        // SAFETY: that is one map, of strings and valid values.
-        unsafe { Raw::trusted(self.bump.alloc_slice_copy(&bytes)) }
-    }
+/// The entry that an event came from.
+#[derive(Clone, Copy, Default)]
+struct Original<'a> {
+    entry: &'a [u8],
+    time: Time,
+    /// Where its record starts, and the record's first field.
+    record: usize,
+    body: usize,
 }
 
 /// One event: a tag, a time and a record.
@@ -46,9 +24,13 @@ pub struct Event<'a> {
     tag: &'a str,
     time: Time,
     fields: Vec<Field<'a>>,
-    /// The entry that it came from, and whether the record still equals that one's.
-    original: Option<Entry<'a>>,
+    original: Original<'a>,
+    /// Whether the record may differ from the original's.
     edited: bool,
+    /// How many of the first fields may be the original's. The others are new.
+    kept: usize,
+    /// Holds each of those that has changed, or that follows one that has changed or gone.
+    touched: Range<usize>,
     pub(crate) emitted: Vec<Event<'a>>,
 }
 
@@ -59,60 +41,75 @@ impl<'a> Event<'a> {
             tag,
             time,
             fields: Vec::new(),
-            original: None,
+            original: Original::default(),
             edited: true,
+            kept: 0,
+            touched: UNTOUCHED,
             emitted: Vec::new(),
         }
     }
 
-    /// Becomes the next of the entries, if there is one.
-    #[inline]
-    pub(crate) fn load(&mut self, tag: &'a str, entries: &mut Entries<'a>) -> bool {
+    /// Becomes the entry that the reader stands at, if there is one.
+    #[inline(always)]
+    pub(crate) fn load(&mut self, tag: &'a str, entries: &mut Reader<'a>) -> bool {
+        let (mut reader, start) = (*entries, entries.rest());
+        let passed = |reader: Reader| start.len() - reader.rest().len();
+        let Some(time) = reader.entry() else { return false };
+        let record = passed(reader);
+        let count = reader.enter_map() as usize;
+        let body = passed(reader);
         self.fields.clear();
-        self.original = entries.next_with(|field| self.fields.push(field));
-        let Some(entry) = self.original else { return false };
-        (self.tag, self.time, self.edited) = (tag, entry.time, false);
+        self.fields.reserve(count);
+        reader = read_fields(reader, &mut self.fields.spare_capacity_mut()[..count]);
+        // SAFETY: that many have just been written.
+        unsafe { self.fields.set_len(count) };
+        self.original = Original { entry: &start[..passed(reader)], time, record, body };
+        (self.tag, self.time, self.edited) = (tag, time, false);
+        (self.kept, self.touched) = (count, UNTOUCHED);
+        *entries = reader;
         true
     }
 
-    /// Appends the event as an entry.
-    #[inline]
+    /// The entry that it came from, if it still equals that.
+    #[inline(always)]
+    pub(crate) fn unchanged(&self) -> Option<&'a [u8]> {
+        (!self.edited && self.time == self.original.time).then_some(self.original.entry)
+    }
+
+    /// Appends the event as an entry. Neighbours that are still where they were are copied together.
+    #[inline(never)]
     pub(crate) fn write(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(&write::entry_header(self.time));
-        let original = self.original.map_or(&[][..], |entry| entry.raw_record().bytes());
-        if !self.edited {
-            return out.extend_from_slice(original);
+        let mut pen = Pen::new(out);
+        pen.put(write::entry_header(self.time));
+        pen.aside(|out| MAP.header(out, self.fields.len()));
+        let Original { entry, body, .. } = self.original;
+        let (kept, new) = self.fields.split_at(self.kept);
+        let end_of = |field: &Field| end_in(entry, field.value.bytes());
+        let (before, rest) = kept.split_at(self.touched.start.min(kept.len()));
+        let mut run = body..before.last().map_or(body, end_of);
+        if !rest.is_empty() {
+            let (touched, after) = rest.split_at(self.touched.end.min(kept.len()) - before.len());
+            run = pen.aside(|out| write_touched(touched, entry, run, out));
+            run.end = after.last().map_or(run.end, end_of);
         }
-        MAP.header(out, self.fields.len());
-        // Neighbours that are still where they were are copied together. Offsets are wrapping
-        // differences of addresses, so what lies in the arena gets one outside the original.
-        let offset = |bytes: &[u8]| bytes.as_ptr().addr().wrapping_sub(original.as_ptr().addr());
-        let mut run = 0..0;
-        for field in &self.fields {
-            let (key, value) = (field.key.as_bytes(), field.value.bytes());
-            let (key_at, value_at) = (offset(key), offset(value));
-            let in_place = value_at < original.len()
-                && key_at.wrapping_add(key.len()) == value_at
-                && key.len() < 32
-                && original.get(key_at.wrapping_sub(1)) == Some(&(0xa0 | key.len() as u8));
-            if in_place && key_at - 1 == run.end {
-                run.end = value_at + value.len();
-                continue;
-            }
-            if !run.is_empty() {
-                out.extend_from_slice(&original[run]);
-            }
-            run = if in_place {
-                key_at - 1..value_at + value.len()
-            } else {
-                field.key.encode(out);
-                field.value.encode(out);
-                0..0
-            };
+        pen.append(&entry[run]);
+        for field in new {
+            pen.text(field.key);
+            pen.append(field.value.bytes());
         }
-        if !run.is_empty() {
-            out.extend_from_slice(&original[run]);
+    }
+
+    /// Notes that the fields at these places no longer follow on from the ones before them.
+    #[inline(always)]
+    fn touch(&mut self, places: Range<usize>) {
+        self.edited = true;
+        if places.start < self.kept {
+            self.touched = self.touched.start.min(places.start)..self.touched.end.max(places.end);
         }
+    }
+
+    fn touch_all(&mut self) {
+        (self.edited, self.kept, self.touched) = (true, self.fields.len(), 0..usize::MAX);
     }
 
     /// The tag that it is routed by.
@@ -123,7 +120,7 @@ impl<'a> Event<'a> {
 
     /// Gives it another tag: at most 1,024 bytes, with no control characters.
     pub fn set_tag(&mut self, tag: &str) {
-        self.tag = self.arena.bump.alloc_str(tag);
+        self.tag = self.arena.text(tag);
     }
 
     /// When it happened.
@@ -139,18 +136,14 @@ impl<'a> Event<'a> {
     }
 
     /// Its fields, in order.
+    #[inline]
     pub fn fields(&self) -> &[Field<'a>] {
         &self.fields
     }
 
-    #[inline]
+    #[inline(always)]
     fn position(&self, key: &str) -> Option<usize> {
-        // Most keys differ in length or in their last byte, which saves a call to compare them.
-        let last = key.as_bytes().last();
-        let fits = |other: &str| {
-            other.len() == key.len() && other.as_bytes().last() == last && other == key
-        };
-        self.fields.iter().position(|field| fits(field.key))
+        position(&self.fields, key)
     }
 
     /// A field's value, still encoded, which is the cheapest way to copy it.
@@ -227,26 +220,55 @@ impl<'a> Event<'a> {
         self.set_raw(key, self.arena.encode(value));
     }
 
-    #[inline]
+    #[inline(always)]
     fn set_raw(&mut self, key: &str, value: Raw<'a>) {
         match self.position(key) {
-            Some(at) => self.fields[at].value = value,
-            None => self.fields.push(Field { key: self.arena.bump.alloc_str(key), value }),
+            Some(at) => self.replace_value(at, value),
+            None => self.push(Field { key: self.arena.text(key), value }),
         }
+    }
+
+    #[inline(always)]
+    fn replace_value(&mut self, at: usize, value: Raw<'a>) {
+        self.fields[at].value = value;
+        self.touch(at..at + 2);
+    }
+
+    #[inline(always)]
+    fn push(&mut self, field: Field<'a>) {
+        self.fields.push(field);
         self.edited = true;
+    }
+
+    /// Sets each field of a map, which is faster than setting them one by one. With
+    /// `preserve_existing`, it only adds those that the event lacks.
+    pub fn set_all(&mut self, map: Record, preserve_existing: bool) {
+        // The map's keys are distinct, so none need be looked for among those that it adds.
+        let own = self.fields.len();
+        for field in self.arena.encode(Value::Map(map)).reader().peek_record().fields() {
+            match position(&self.fields[..own], field.key) {
+                Some(_) if preserve_existing => {}
+                Some(at) => self.replace_value(at, field.value),
+                None => self.push(field),
+            }
+        }
     }
 
     /// Removes a field, and returns its value.
     pub fn remove(&mut self, key: &str) -> Option<Raw<'a>> {
         let at = self.position(key)?;
-        self.edited = true;
+        self.touch(at..at + 1);
+        self.kept -= usize::from(at < self.kept);
         Some(self.fields.remove(at).value)
     }
 
     /// Keeps only the fields for which `keep` is true.
     pub fn retain(&mut self, keep: impl FnMut(&Field<'a>) -> bool) {
+        let count = self.fields.len();
         self.fields.retain(keep);
-        self.edited = true;
+        if self.fields.len() < count {
+            self.touch_all();
+        }
     }
 
     /// A nested field's value, still encoded.
@@ -299,7 +321,7 @@ impl<'a> Event<'a> {
             Some(map) => map.value().as_map()?.fields().collect(),
             None => Vec::new(),
         };
-        let at = fields.iter().position(|field| field.key == key);
+        let at = position(&fields, key);
         let value = match rest {
             [] => value,
             _ => Some(self.rebuilt(at.map(|at| fields[at].value), rest, value)?),
@@ -318,10 +340,11 @@ impl<'a> Event<'a> {
     }
 
     fn raw_record(&self) -> Raw<'a> {
-        match self.original {
-            Some(entry) if !self.edited => entry.raw_record(),
-            _ => self.arena.map(&self.fields),
+        if self.edited {
+            return self.arena.map(&self.fields);
         }
+        // SAFETY: an event that is not edited has been loaded, and its entry ends with its record.
+        unsafe { Raw::trusted(&self.original.entry[self.original.record..]) }
     }
 
     /// The record as a serde type, which may borrow its text.
@@ -332,20 +355,18 @@ impl<'a> Event<'a> {
     /// Replaces the whole record with a serde type that serialises as a map.
     pub fn replace(&mut self, record: &impl Serialize) -> Result<()> {
         self.fields = self.serialized(record)?.fields().collect();
-        self.edited = true;
+        self.touch_all();
         Ok(())
     }
 
     /// Sets each field of a serde type that serialises as a map, and leaves the others alone.
     pub fn merge(&mut self, fields: &impl Serialize) -> Result<()> {
-        for field in self.serialized(fields)?.fields() {
-            self.set_raw(field.key, field.value);
-        }
+        self.set_all(self.serialized(fields)?, false);
         Ok(())
     }
 
     fn serialized(&self, value: &impl Serialize) -> Result<Record<'a>> {
-        let bytes = self.arena.bump.alloc_slice_copy(&rmp_serde::to_vec_named(value)?);
+        let bytes = self.arena.bytes(&rmp_serde::to_vec_named(value)?);
         Ok(weir_record::validate_record(bytes, Limits::WIDEST)?.reader().peek_record())
     }
 
@@ -356,7 +377,12 @@ impl<'a> Event<'a> {
 
     /// An event with this one's tag, time and fields.
     pub fn copy(&self) -> Event<'a> {
-        Event { fields: self.fields.clone(), emitted: Vec::new(), ..*self }
+        Event {
+            fields: self.fields.clone(),
+            touched: self.touched.clone(),
+            emitted: Vec::new(),
+            ..*self
+        }
     }
 
     /// Passes on another event after this one, also if this one is dropped. Nothing is passed on
@@ -366,4 +392,58 @@ impl<'a> Event<'a> {
         self.emitted.push(event);
         self.emitted.extend(more);
     }
+}
+
+#[inline(always)]
+fn position(fields: &[Field], key: &str) -> Option<usize> {
+    fields.iter().position(|field| is_same(key.as_bytes(), field.key.as_bytes()))
+}
+
+/// On its own, this loop keeps its values in registers.
+#[inline(never)]
+fn read_fields<'a>(mut reader: Reader<'a>, slots: &mut [MaybeUninit<Field<'a>>]) -> Reader<'a> {
+    for slot in slots {
+        slot.write(Field { key: reader.key(), value: reader.raw() });
+    }
+    reader
+}
+
+/// Where these bytes start in the entry. What an edit has written lies in the arena, and so outside.
+#[inline(always)]
+fn start_in(entry: &[u8], bytes: &[u8]) -> usize {
+    bytes.as_ptr().addr().wrapping_sub(entry.as_ptr().addr())
+}
+
+#[inline(always)]
+fn end_in(entry: &[u8], bytes: &[u8]) -> usize {
+    start_in(entry, bytes).wrapping_add(bytes.len())
+}
+
+/// Writes a run of the entry's bytes and then the fields, but for a last run, which it returns.
+#[inline(never)]
+fn write_touched(
+    fields: &[Field],
+    entry: &[u8],
+    mut run: Range<usize>,
+    out: &mut Vec<u8>,
+) -> Range<usize> {
+    let mut pen = Pen::new(out);
+    for field in fields {
+        let (key, value) = (field.key.as_bytes(), field.value.bytes());
+        let is_original = start_in(entry, key) < entry.len();
+        // Only the key's header fits in a gap of two bytes, since a field takes two more.
+        if !is_original || start_in(entry, key).wrapping_sub(run.end) > 2 {
+            pen.append(&entry[run]);
+            pen.text(field.key);
+            run = if is_original { end_in(entry, key)..0 } else { 0..0 };
+        }
+        if is_original && start_in(entry, value) == end_in(entry, key) {
+            run.end = end_in(entry, value);
+        } else {
+            pen.append(if is_original { &entry[run.start..end_in(entry, key)] } else { &[] });
+            pen.append(value);
+            run = 0..0;
+        }
+    }
+    run
 }

@@ -40,7 +40,7 @@ macro_rules! export_filter {
 
             fn process(batches: Vec<wit::Batch>) -> wit::Reply {
                 // SAFETY: only the host calls this, and it passes valid batches.
-                with_driver(|driver| unsafe { driver.process(&batches) })
+                with_driver(|driver| unsafe { driver.process(batches) })
             }
 
             fn tick(last: bool) -> Vec<wit::Batch> {

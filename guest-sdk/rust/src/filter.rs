@@ -1,6 +1,7 @@
-use crate::bindings::exports::weir::plugin::filtering::{self as wit, Passed, Reply, Traits};
+use crate::arena::Arena;
+use crate::bindings::exports::weir::plugin::filtering::{self as wit, Reply, Traits};
 use crate::bindings::weir::plugin::types::{Batch, Refusal};
-use crate::event::Arena;
+use crate::outlet::{Outlet, hand_back};
 use crate::{ConfigError, Emitter, Event, Result, config, milliseconds, state};
 use serde::de::DeserializeOwned;
 use std::time::Duration;
@@ -68,35 +69,36 @@ impl<F: Filter> Driver<F> {
 
     /// # Safety
     /// The batches must be valid, as those from the host are.
-    pub unsafe fn process(&mut self, batches: &[Batch]) -> Reply {
+    pub unsafe fn process(&mut self, batches: Vec<Batch>) -> Reply {
         self.arena.reset();
         self.filter.prepare();
         state::end_event(true);
         let mut reply = Reply { passed: Vec::new(), rejected: Vec::new(), failed: Vec::new() };
         let mut event = Event::new(&self.arena, "", Time::default());
-        for (index, batch) in (0..).zip(batches) {
+        for (index, batch) in (0..).zip(&batches) {
             // SAFETY: the caller's promise.
-            let mut entries = unsafe { Entries::trusted(&batch.entries) };
+            let mut reader = unsafe { Entries::trusted(&batch.entries) }.reader();
+            let mut outlet = Outlet::new(index, batch, &mut reply.passed);
             let mut position = 0;
-            while event.load(&batch.tag, &mut entries) {
+            while event.load(&batch.tag, &mut reader) {
                 let refusal = |reason| Refusal { batch: index, event: position, reason };
                 let verdict = self.filter.filter(&mut event);
                 let goes_on = matches!(verdict, Ok(Verdict::Keep | Verdict::Drop));
                 state::end_event(verdict.is_ok());
                 match verdict {
-                    Ok(Verdict::Keep) => pass(&event, index, batch, &mut reply.passed),
+                    Ok(Verdict::Keep) => outlet.pass(&event),
                     Ok(Verdict::Drop) => {}
                     Ok(Verdict::Reject(reason)) => reply.rejected.push(refusal(reason)),
                     Err(error) => reply.failed.push(refusal(error.to_string())),
                 }
                 if !event.emitted.is_empty() {
-                    for emitted in event.emitted.drain(..).filter(|_| goes_on) {
-                        pass(&emitted, index, batch, &mut reply.passed);
-                    }
+                    pass_emitted(&mut event, goes_on, &mut outlet);
                 }
                 position += 1;
             }
+            outlet.close();
         }
+        hand_back(batches, &mut reply.passed);
         self.filter.finish().unwrap_or_else(|error| panic!("{error}"));
         state::end_event(true);
         reply
@@ -116,18 +118,7 @@ impl<F: Filter> Driver<F> {
     }
 }
 
-#[inline]
-fn pass(event: &Event, index: u32, batch: &Batch, passed: &mut Vec<Passed>) {
-    let tag = Some(event.tag()).filter(|tag| !std::ptr::eq(*tag, &*batch.tag) && *tag != batch.tag);
-    let same_batch = passed.last().filter(|last| last.batch == index);
-    if same_batch.is_none_or(|last| last.tag.as_deref() != tag) {
-        // Usually the whole batch comes out as one, a little longer.
-        let expected = if same_batch.is_none() { batch.entries.len() / 4 * 5 + 64 } else { 0 };
-        passed.push(Passed {
-            batch: index,
-            tag: tag.map(str::to_owned),
-            entries: Vec::with_capacity(expected),
-        });
-    }
-    event.write(&mut passed.last_mut().expect("one was just added").entries);
+#[inline(never)]
+fn pass_emitted<'a>(event: &mut Event<'a>, goes_on: bool, outlet: &mut Outlet<'a, '_>) {
+    event.emitted.drain(..).filter(|_| goes_on).for_each(|emitted| outlet.pass(&emitted));
 }

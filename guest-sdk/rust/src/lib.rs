@@ -56,6 +56,7 @@
 //!
 //! Both reach the network through [`http`] or `std::net`, as far as their sandbox grants it.
 
+mod arena;
 mod config;
 mod de;
 mod emitter;
@@ -65,6 +66,7 @@ mod export;
 mod filter;
 pub mod host;
 pub mod http;
+mod outlet;
 mod output;
 mod ser;
 mod source;

@@ -1,6 +1,6 @@
+use crate::arena::Arena;
 use crate::bindings::output::exports::weir::plugin::delivering::{self as wit, Outcome, Retry};
 use crate::bindings::weir::plugin::types::{Batch, Refusal};
-use crate::event::Arena;
 use crate::{ConfigError, Event, Result, config, state};
 use serde::de::DeserializeOwned;
 use std::cell::{Cell, RefCell};
@@ -38,10 +38,11 @@ pub struct Events {
 impl Events {
     /// Each event, in order. A change to one is seen only by whoever holds it.
     pub fn iter(&self) -> impl Iterator<Item = Event<'_>> {
-        self.batches().flat_map(move |(tag, mut entries)| {
+        self.batches().flat_map(move |(tag, entries)| {
+            let mut reader = entries.reader();
             std::iter::from_fn(move || {
                 let mut event = Event::new(&self.arena, tag, Time::default());
-                event.load(tag, &mut entries).then_some(event)
+                event.load(tag, &mut reader).then_some(event)
             })
         })
     }

@@ -1,5 +1,5 @@
+use crate::arena::Arena;
 use crate::bindings::source::exports::weir::plugin::polling::{self as wit, Polled};
-use crate::event::Arena;
 use crate::{ConfigError, Emitter, Result, config, milliseconds, state};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
