@@ -223,6 +223,54 @@ fn an_event_that_a_built_in_cannot_handle_is_a_dead_letter() {
     }
 }
 
+/// Older Forward senders write text so, and JSON shows it as text, so no filter may overlook it.
+#[test]
+fn binary_values_that_are_utf8_are_read_as_text() {
+    let message = "é=a@example.com";
+    for (filter, key, expected) in [
+        (r#"modify { set { do length } }; filter "./kit.wasm" id=reader"#, "length", json!(16)),
+        ("mask", "message", json!("é=[email]")),
+        (r#"regex-filter { keep "^é=a@" }"#, "message", json!(message)),
+        (r#"regex-extractor { regex "^(?<key>.)=" }"#, "key", json!("é")),
+        (r#"search-replace { search "@.*" }"#, "message", json!("é=a")),
+        ("parse { format logfmt }", "é", json!("a@example.com")),
+    ] {
+        let scratch = pipeline(&format!(r#"filter "./kit.wasm"; filter {filter}"#));
+        feed(&scratch, [json!({"do": "binary", "message": message})]);
+        scratch.once().exits(0);
+        assert_eq!(scratch.records("out.jsonl")[0][key], expected, "{filter}");
+    }
+}
+
+/// It rules texts out by counting bytes, sixteen at a time.
+#[test]
+fn mask_finds_the_shortest_secrets_wherever_they_stand() {
+    let secrets = [
+        ("a@b.cd", "[email]"),
+        ("é%40商.cd", "[email]"),
+        ("4222222222222", "[card]"),
+        ("4222 222 222 222", "[card]"),
+        ("::1", "[ip]"),
+        ("1:2:3:4:5:6:7:8", "[ip]"),
+        ("1.2.3.255", "[ip]"),
+    ];
+    let mut random = fastrand::Rng::with_seed(1);
+    let (mut input, mut expected) = (Vec::new(), Vec::new());
+    for _ in 0..2000 {
+        let (secret, label) = random.choice(secrets).unwrap();
+        let [before, after] = [(); 2].map(|()| {
+            let words = (0..random.usize(..12)).map(|_| random.choice([" ", " ab ", "—"]).unwrap());
+            words.collect::<String>()
+        });
+        input.push(json!({"v": format!("{before}{secret}{after}")}));
+        expected.push(json!({"v": format!("{before}{label}{after}")}));
+    }
+    let scratch = pipeline("filter mask");
+    feed(&scratch, input);
+    scratch.once().exits(0);
+    assert_eq!(scratch.records("out.jsonl"), expected);
+}
+
 #[test]
 fn a_wrong_option_is_refused_with_its_line() {
     for (filter, right, wrong, words) in [
@@ -239,6 +287,7 @@ fn a_wrong_option_is_refused_with_its_line() {
         ("modify", "remove a", r#"set { a "%q" }"#, "not an escape"),
         ("modify", "", r#"time-zone "Mars/Base""#, "Mars/Base"),
         ("modify", "", "remove x; copy { a b }; remove a", "order of `remove` is unclear"),
+        ("retag", "", "when a tag=b feild=c", "did you mean `field`"),
         ("throttle", "", "limit 0", "nonzero"),
         ("throttle", "limit 1", "excess keep", "`drop` or `reject`"),
         ("dedupe", "", r#"window "0s""#, "above zero"),

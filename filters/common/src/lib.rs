@@ -1,17 +1,22 @@
 //! What several built-in modules share.
 
+mod byte_set;
+mod digests;
 mod ledger;
 mod number;
+mod regex;
 mod requests;
 
+pub use byte_set::ByteSet;
+pub use digests::Digests;
 pub use ledger::Ledger;
 pub use number::Number;
+pub use regex::{Detail, Groups, Regex};
 pub use requests::{RequestSize, Turn, with_headers};
 
 use jiff::tz::TimeZone;
-use sha2::{Digest, Sha256};
 use std::str::FromStr;
-use weir::{ConfigError, Encode, Event, Parsed, Path, Span, Value};
+use weir::{ConfigError, Parsed, Path, Span};
 
 /// The `field` option, or the top-level field that is its default.
 pub fn field_or(field: Option<Parsed<Path>>, default: &str) -> Path {
@@ -37,17 +42,4 @@ pub fn window_millis(Span(window): Span) -> Result<u64, ConfigError> {
     let fits = window.subsec_nanos() % 1_000_000 == 0 && window.as_secs() <= 366 * 86_400;
     let rule = || ConfigError::at("window", "a window is whole milliseconds, and at most 366 days");
     fits.then_some(window.as_millis() as u64).ok_or_else(rule)
-}
-
-/// Tells events apart by their tag and some values. Senders choose those, so they must not be
-/// able to find two that get the same result.
-pub fn fingerprint<'a>(
-    event: &Event,
-    values: impl IntoIterator<Item = Option<Value<'a>>>,
-    scratch: &mut Vec<u8>,
-) -> [u8; 16] {
-    scratch.clear();
-    event.tag().encode(scratch);
-    values.into_iter().for_each(|value| value.encode(scratch));
-    *Sha256::digest(scratch).first_chunk().expect("a digest has 32 bytes")
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
-use weir::{ConfigError, Emitter, Error, Event, Filter, Span, Time, Verdict, host, state};
+use weir::{Binary, ConfigError, Emitter, Error, Event, Filter, Span, Time, Verdict, host, state};
 
 #[derive(Deserialize)]
 struct Kit {
@@ -41,7 +41,9 @@ impl Filter for Kit {
             "reject" => return Ok(Verdict::Reject("not wanted".into())),
             "double" => event.set("n", event.require_int("n")? * 2),
             "nest" => event.set_at(&"a.b.c".parse()?, true)?,
+            "binary" => event.set("message", Binary(event.require_str("message")?.as_bytes())),
             "retag" => event.set_tag(event.require_str("to")?),
+            "length" => event.set("length", event.require_str("message")?.len()),
             "retime" => event.set_time(Time::from_millis(1_700_000_000_250).unwrap()),
             "replace" | "merge" => {
                 let order: Order = event.parse()?;

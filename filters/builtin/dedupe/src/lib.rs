@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use std::time::Duration;
 use weir::{ConfigError, Emitter, Event, Filter, List, Parsed, Path, Result, Span, Value, Verdict};
-use weir_filter_common::{Ledger, fingerprint, window_millis};
+use weir_filter_common::{Digests, Ledger, window_millis};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -17,7 +17,7 @@ struct Dedupe {
     by: List<Parsed<Path>>,
     /// By fingerprint: one more than the time of the last event that was passed.
     passed: Ledger,
-    scratch: Vec<u8>,
+    digests: Digests,
 }
 
 #[weir::filter]
@@ -26,7 +26,7 @@ impl Filter for Dedupe {
 
     fn new(Config { window, by }: Config) -> Result<Self, ConfigError> {
         let window = window.map_or(Ok(60_000), window_millis)?;
-        Ok(Dedupe { window, by, passed: Ledger::default(), scratch: Vec::new() })
+        Ok(Dedupe { window, by, passed: Ledger::default(), digests: Digests::default() })
     }
 
     fn prepare(&mut self) {
@@ -36,11 +36,11 @@ impl Filter for Dedupe {
     fn filter(&mut self, event: &mut Event) -> Result<Verdict> {
         let values = self.by.iter().map(|path| event.get_at(path));
         let key = if self.by.is_empty() {
-            fingerprint(event, [Some(Value::Map(event.record()))], &mut self.scratch)
+            self.digests.fingerprint(event, [Some(Value::Map(event.record()))])
         } else if values.clone().all(|value| matches!(value, None | Some(Value::Nil))) {
             return Ok(Verdict::Keep);
         } else {
-            fingerprint(event, values, &mut self.scratch)
+            self.digests.fingerprint(event, values)
         };
         let time = event.time().millis() + 1;
         let judge = |passed: &mut [u64]| {

@@ -3,13 +3,12 @@
 mod find;
 
 use find::{Finder, Kind};
-use regex::Regex;
 use serde::Deserialize;
-use std::borrow::Cow;
 use weir::{ConfigError, Encode, Event, Filter, List, Parsed, Path, Raw, Result, Value, Verdict};
+use weir_event::Limits;
 use weir_event::record::validate_record;
 use weir_event::record::write::{ARRAY, MAP};
-use weir_event::{Limits, json::to_text};
+use weir_filter_common::Regex;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -48,7 +47,7 @@ impl Filter for Mask {
     fn filter(&mut self, event: &mut Event) -> Result<Verdict> {
         for path in self.fields.iter() {
             if let Some(value) = event.raw_at(path)
-                && let Some(value) = masked(&self.finder, value, &mut self.out)?
+                && let Some(value) = masked(&mut self.finder, value, &mut self.out)?
             {
                 event.set_at(path, value)?;
             }
@@ -56,7 +55,7 @@ impl Filter for Mask {
         for index in 0..if self.fields.is_empty() { event.fields().len() } else { 0 } {
             let field = event.fields()[index];
             if !self.except.iter().any(|key| key == field.key)
-                && let Some(value) = masked(&self.finder, field.value, &mut self.out)?
+                && let Some(value) = masked(&mut self.finder, field.value, &mut self.out)?
             {
                 event.set(field.key, value);
             }
@@ -66,7 +65,14 @@ impl Filter for Mask {
 }
 
 /// The value with its secrets hidden, if it has any.
-fn masked<'a>(finder: &Finder, value: Raw, out: &'a mut Vec<u8>) -> Result<Option<Raw<'a>>> {
+fn masked<'a>(
+    finder: &'a mut Finder,
+    value: Raw,
+    out: &'a mut Vec<u8>,
+) -> Result<Option<Value<'a>>> {
+    if !matches!(value.value(), Value::Map(_) | Value::Array(_)) {
+        return Ok(masked_scalar(finder, value.value()).map(Value::Str));
+    }
     // Only a record can be validated, so the value is written as the one field of a record.
     out.clear();
     MAP.header(out, 1);
@@ -74,14 +80,14 @@ fn masked<'a>(finder: &Finder, value: Raw, out: &'a mut Vec<u8>) -> Result<Optio
     if !write(finder, value, out) {
         return Ok(None);
     }
-    Ok(validate_record(out, Limits::WIDEST)?.reader().peek_record().raw(""))
+    Ok(validate_record(out, Limits::WIDEST)?.reader().peek_record().get(""))
 }
 
 /// Returns whether it has hidden anything.
-fn write(finder: &Finder, value: Raw, out: &mut Vec<u8>) -> bool {
-    let text = match value.value() {
+fn write(finder: &mut Finder, value: Raw, out: &mut Vec<u8>) -> bool {
+    let masked = match value.value() {
         Value::Map(map) => {
-            MAP.header(out, map.fields().count());
+            MAP.header(out, map.fields().len());
             return map.fields().fold(false, |found, field| {
                 field.key.encode(out);
                 found | write(finder, field.value, out)
@@ -91,15 +97,22 @@ fn write(finder: &Finder, value: Raw, out: &mut Vec<u8>) -> bool {
             ARRAY.header(out, array.items().len());
             return array.items().fold(false, |found, item| found | write(finder, item, out));
         }
-        Value::Str(text) => Some(Cow::Borrowed(text)),
-        Value::Bin(bytes) => Some(String::from_utf8_lossy(bytes)),
-        Value::Int(_) | Value::BigInt(_) => Some(to_text(value)),
-        _ => None,
+        scalar => masked_scalar(finder, scalar),
     };
-    let masked = text.and_then(|text| finder.mask(&text));
-    match &masked {
-        Some(text) => text.as_str().encode(out),
+    match masked {
+        Some(text) => text.encode(out),
         None => value.encode(out),
     }
     masked.is_some()
+}
+
+#[inline]
+fn masked_scalar<'a>(finder: &'a mut Finder, value: Value) -> Option<&'a str> {
+    match value {
+        Value::Str(text) => finder.mask(text),
+        Value::Bin(bytes) => finder.mask(&String::from_utf8_lossy(bytes)),
+        Value::Int(number) => finder.mask(itoa::Buffer::new().format(number)),
+        Value::BigInt(number) => finder.mask(itoa::Buffer::new().format(number)),
+        _ => None,
+    }
 }

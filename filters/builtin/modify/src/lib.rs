@@ -1,13 +1,12 @@
 //! Sets, renames, copies and removes fields, in the order in which the steps are written.
 
-use regex::RegexSet;
 use weir::{
     ConfigError, Event, Field, Filter, List, Map, Parsed, Path, Raw, Result, Value, Verdict,
     read_config,
 };
 use weir_event::json::to_text;
 use weir_event::{Destination, Template};
-use weir_filter_common::Zone;
+use weir_filter_common::{Regex, Zone};
 
 const OPTIONS: &[&str] = &[
     "set",
@@ -26,7 +25,7 @@ enum Step {
     Rename(Path, Path),
     Copy(Path, Path),
     Remove(Path),
-    RemoveMatching(RegexSet),
+    RemoveMatching(Regex),
     Keep(Vec<Path>),
 }
 
@@ -144,8 +143,10 @@ impl Step {
             "keep" => Ok(vec![Step::Keep(paths()?.collect())]),
             "remove-matching" => {
                 let regexes = read_config::<List<String>>(value)?;
-                let whole = RegexSet::new(regexes.iter().map(|regex| format!(r"\A(?:{regex})\z")));
-                Ok(vec![Step::RemoveMatching(whole.map_err(ConfigError::new)?)])
+                let whole = regexes.iter().map(|regex| format!(r"\A(?:{regex})\z").parse());
+                whole
+                    .map(|regex| regex.map(Step::RemoveMatching).map_err(ConfigError::new))
+                    .collect()
             }
             _ => Err(serde::de::Error::unknown_field(key, OPTIONS)),
         }

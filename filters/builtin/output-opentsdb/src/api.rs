@@ -51,8 +51,9 @@ struct Echo {
 }
 
 fn json(Point { metric, time, value, tags, .. }: &Point) -> String {
-    let mut json = format!(r#"{{"metric":"{metric}","timestamp":{time},"value":{value},"tags":{{"#);
-    tags.iter().for_each(|(key, value)| _ = write!(json, r#""{key}":"{value}","#));
+    let mut json = String::with_capacity(256);
+    _ = write!(json, r#"{{"metric":"{metric}","timestamp":{time},"value":{value},"tags":{{"#);
+    tags.iter().for_each(|(key, value)| json.extend(["\"", key, "\":\"", value, "\","]));
     json.pop();
     json + "}}"
 }

@@ -12,6 +12,7 @@ use slots::Slots;
 use telnet::Telnet;
 use weir::http::Url;
 use weir::{ConfigError, Events, List, Map, Output, Parsed, Path, Result, Size};
+use weir_filter_common::Digests;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -45,6 +46,7 @@ enum Link {
 struct OpenTsdb {
     mapping: Mapping,
     link: Link,
+    digests: Digests,
 }
 
 impl Config {
@@ -80,13 +82,13 @@ impl Output for OpenTsdb {
         let link = config.link()?;
         let Config { metric, tags, tag, max_tags, protocol, .. } = config;
         let mapping = Mapping::new(metric, &tags, tag, max_tags.unwrap_or(8), protocol)?;
-        Ok(OpenTsdb { mapping, link })
+        Ok(OpenTsdb { mapping, link, digests: Digests::default() })
     }
 
     /// The points depend only on the events and the state, which is committed with the delivery.
     /// So another attempt writes the same values at the same times, and counts nothing twice.
     fn deliver(&mut self, events: &Events) -> Result<()> {
-        let (mut slots, mut points) = (Slots::load(), Vec::new());
+        let (mut slots, mut points) = (Slots::load(&mut self.digests), Vec::new());
         self.mapping.begin();
         for (index, event) in events.iter().enumerate() {
             let made = self.mapping.points(index, &event);

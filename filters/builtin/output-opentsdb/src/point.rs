@@ -58,11 +58,15 @@ pub struct Mapping {
     missing_values: u64,
 }
 
+fn is_plain(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.' | b'/')
+}
+
 impl Protocol {
     /// The server reads telnet as Latin-1, and tests for a letter by UTF-16 code unit.
     fn allows(self, character: char) -> bool {
         if character.is_ascii() {
-            return character.is_ascii_alphanumeric() || "-_./".contains(character);
+            return is_plain(character as u8);
         }
         let is_letter = matches!(
             get_general_category(character),
@@ -77,8 +81,9 @@ impl Protocol {
 
     /// Other characters are spelled out, not blanked, so that different texts stay different series.
     fn name(self, text: &str) -> Result<String> {
-        let mut name = String::with_capacity(text.len().min(LONGEST_NAME));
-        for character in text.chars() {
+        let plain = text.bytes().take(LONGEST_NAME).take_while(|&byte| is_plain(byte)).count();
+        let mut name = text[..plain].to_owned();
+        for character in text[plain..].chars() {
             if self.allows(character) {
                 name.push(character);
             } else {

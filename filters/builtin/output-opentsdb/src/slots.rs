@@ -1,10 +1,11 @@
 //! Which milliseconds of each series are taken. OpenTSDB keeps one value for a series and time.
 
 use crate::point::Point;
-use sha2::{Digest, Sha256};
 use std::collections::HashMap;
 use weir::host::{self, Level};
 use weir::{Error, Result, Time, state};
+use weir_event::record::Pen;
+use weir_filter_common::Digests;
 
 const MINUTE: u64 = 60_000;
 /// The key of the first and last minute of which anything has been forgotten.
@@ -15,7 +16,8 @@ const FORGOTTEN: &[u8] = b"forgotten";
 type Key = [u8; 20];
 
 /// What one delivery reads and changes of the state.
-pub struct Slots {
+pub struct Slots<'a> {
+    digests: &'a mut Digests,
     /// For a series, the times that are taken, in order. For a dead letter, those of its points.
     changed: HashMap<Key, Vec<u16>>,
     forgotten: (u32, u32),
@@ -24,11 +26,17 @@ pub struct Slots {
 }
 
 /// Senders choose the names, so they must not be able to find two that get the same key.
-fn key<'a>(time: u64, words: impl Iterator<Item = &'a str>) -> Key {
-    let hash = words.fold(Sha256::new(), |hash, word| hash.chain_update(word).chain_update(" "));
+fn key<'a>(digests: &mut Digests, time: u64, words: impl Iterator<Item = &'a str>) -> Key {
+    let digest = digests.of(|text| {
+        let mut pen = Pen::new(text);
+        for word in words {
+            pen.append(word.as_bytes());
+            pen.put(*b" ");
+        }
+    });
     let mut key = [0; 20];
     key[..4].copy_from_slice(&((time / MINUTE) as u32).to_be_bytes());
-    key[4..].copy_from_slice(&hash.finalize()[..16]);
+    key[4..].copy_from_slice(&digest);
     key
 }
 
@@ -42,10 +50,10 @@ fn series(point: &Point) -> impl Iterator<Item = &str> {
 }
 
 /// No name has a `=`, so this is never the key of a series.
-fn letter_key(points: &[Point]) -> Key {
+fn letter_key(digests: &mut Digests, points: &[Point]) -> Key {
     let time = points[0].event_time;
     let words = points.iter().flat_map(|point| series(point).chain(["=", &point.value]));
-    key(time, words.chain([&*time.to_string()]))
+    key(digests, time, words.chain([&*time.to_string()]))
 }
 
 fn stored(key: &Key) -> Option<Vec<u16>> {
@@ -65,11 +73,11 @@ fn take(taken: &mut Vec<u16>, wanted: u16) -> Option<u16> {
     Some(time)
 }
 
-impl Slots {
-    pub fn load() -> Slots {
+impl Slots<'_> {
+    pub fn load(digests: &mut Digests) -> Slots<'_> {
         let saved = state::get(FORGOTTEN).filter(|saved| saved.len() == 8);
         let forgotten = saved.map_or((u32::MAX, 0), |saved| (minute(&saved), minute(&saved[4..])));
-        Slots { changed: HashMap::new(), forgotten, shifted: 0, unchecked: 0 }
+        Slots { digests, changed: HashMap::new(), forgotten, shifted: 0, unchecked: 0 }
     }
 
     fn times(&mut self, key: Key) -> &mut Vec<u16> {
@@ -79,7 +87,7 @@ impl Slots {
     /// Gives each of one event's points a time that no other value of its series has.
     pub fn assign(&mut self, points: &mut [Point]) -> Result<()> {
         let Some(&Point { event_time, .. }) = points.first() else { return Ok(()) };
-        let (start, letter) = (event_time - event_time % MINUTE, letter_key(points));
+        let (start, letter) = (event_time - event_time % MINUTE, letter_key(self.digests, points));
         if state::get(letter).is_some()
             && let reserved = self.times(letter)
             && let Some(rest) = reserved.len().checked_sub(points.len())
@@ -90,7 +98,7 @@ impl Slots {
             return Ok(());
         }
         for point in points {
-            let key = key(event_time, series(point));
+            let key = key(self.digests, event_time, series(point));
             let time = take(self.times(key), (event_time - start) as u16).ok_or_else(|| {
                 Error::new(format_args!(
                     "this series of `{}` has 1,000 values in this second already: \
@@ -110,7 +118,8 @@ impl Slots {
     /// a replay must write those over themselves.
     pub fn reserve(&mut self, points: &[Point]) {
         let times = points.iter().map(|point| (point.time % MINUTE) as u16);
-        self.times(letter_key(points)).extend(times);
+        let letter = letter_key(self.digests, points);
+        self.times(letter).extend(times);
     }
 
     pub fn save(mut self) -> Result<()> {

@@ -1,13 +1,13 @@
 //! Parses a field's text, with the parsers of the tail source.
 
 use serde::Deserialize;
-use weir::{ConfigError, Error, Event, Filter, Parsed, Path, Result, Value, Verdict};
+use weir::{ConfigError, Error, Event, Filter, Parsed, Path, Result, Verdict};
 use weir_event::format::{Context, Format, Parser};
 use weir_event::time::TimeReader;
 use weir_event::{Builder, Limits};
 use weir_filter_common::{Zone, field_or};
 
-/// Each field that is set is first looked for among the others.
+/// Each field that is set is first looked for among the event's own.
 const MOST_FIELDS: usize = 4096;
 
 #[derive(Default, Deserialize)]
@@ -87,7 +87,7 @@ impl Filter for Parse {
         parsed.clear();
         let context = Context { now: event.time(), fields: &[], peer: None };
         let outcome = match event.get_at(field) {
-            Some(Value::Str(text)) => parser
+            Some(value) if let Some(text) = value.as_str() => parser
                 .parse(text.trim_end_matches(['\r', '\n']), context, parsed)
                 .map_err(|error| format!("cannot parse `{field}`: {error}")),
             Some(other) => Err(format!("`{field}` is {}, not text", other.kind())),
@@ -121,16 +121,12 @@ impl Filter for Parse {
             }
             return Ok(Verdict::Keep);
         }
-        if entry.record().fields().nth(MOST_FIELDS).is_some() {
+        if entry.record().fields().len() > MOST_FIELDS {
             return Err(Error::new(format_args!(
                 "`{field}` has more than {MOST_FIELDS} fields: use `into`"
             )));
         }
-        for new in entry.record().fields() {
-            if !config.preserve_existing || !event.has(new.key) {
-                event.set(new.key, new.value);
-            }
-        }
+        event.set_all(entry.record(), config.preserve_existing);
         Ok(Verdict::Keep)
     }
 }

@@ -1,11 +1,10 @@
 //! Makes fields of the groups in a regex's first match.
 
-use regex::{CaptureLocations, Regex};
 use serde::Deserialize;
 use weir::{ConfigError, Error, Event, Filter, List, Map, Parsed, Path, Result, Value, Verdict};
 use weir_event::json::to_text;
 use weir_event::time::TimeReader;
-use weir_filter_common::{Zone, field_or};
+use weir_filter_common::{Regex, Zone, field_or};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -28,7 +27,6 @@ struct Group {
 
 struct Extractor {
     regex: Regex,
-    locations: CaptureLocations,
     field: Path,
     groups: Vec<Group>,
     preserve_existing: bool,
@@ -40,12 +38,12 @@ impl Filter for Extractor {
 
     fn new(config: Config) -> Result<Self, ConfigError> {
         let regex = config.regex.0;
-        if config.names.len() >= regex.captures_len() {
+        if config.names.len() >= regex.names().len() {
             return Err(ConfigError::at("names", "there are more names than the regex has groups"));
         }
-        let named = regex.capture_names().enumerate().skip(1).filter_map(|(index, own)| {
-            let name = config.names.get(index - 1).map(String::as_str).or(own)?;
-            Some(Group { index, name: name.to_owned(), date: None })
+        let named = regex.names().iter().enumerate().skip(1).filter_map(|(index, own)| {
+            let name = config.names.get(index - 1).or(own.as_ref())?;
+            Some(Group { index, name: name.clone(), date: None })
         });
         let mut groups: Vec<Group> = named.collect();
         if groups.is_empty() {
@@ -71,24 +69,15 @@ impl Filter for Extractor {
             });
             read.map_err(|error| error.inside("dates"))?;
         }
-        let (locations, field) = (regex.capture_locations(), field_or(config.field, "message"));
-        Ok(Extractor {
-            regex,
-            locations,
-            field,
-            groups,
-            preserve_existing: config.preserve_existing,
-        })
+        let field = field_or(config.field, "message");
+        Ok(Extractor { regex, field, groups, preserve_existing: config.preserve_existing })
     }
 
     fn filter(&mut self, event: &mut Event) -> Result<Verdict> {
         let Some(text) = event.raw_at(&self.field).map(to_text) else { return Ok(Verdict::Keep) };
-        if self.regex.captures_read(&mut self.locations, &text).is_none() {
-            return Ok(Verdict::Keep);
-        }
+        let Some(found) = self.regex.groups(&text) else { return Ok(Verdict::Keep) };
         for Group { index, name, date } in &self.groups {
-            let Some((start, end)) = self.locations.get(*index) else { continue };
-            let value = &text[start..end];
+            let Some(value) = found.get(*index).map(|range| &text[range]) else { continue };
             match date {
                 _ if self.preserve_existing && event.has(name) => {}
                 None => event.set(name, value),

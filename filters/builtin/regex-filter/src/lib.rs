@@ -1,10 +1,9 @@
 //! Passes the events that fit every `keep` rule and no `drop` rule.
 
-use regex::Regex;
 use serde::Deserialize;
 use weir::{ConfigError, Event, Filter, List, Parsed, Path, Result, Verdict};
 use weir_event::json::to_text;
-use weir_filter_common::field_or;
+use weir_filter_common::{Regex, field_or};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -48,7 +47,8 @@ impl Filter for RegexFilter {
                     Written::OnField { args, field } => (args, field.parse().map_err(invalid)?),
                 };
                 for regex in regexes {
-                    let regex = Regex::new(&regex).map_err(|error| invalid(error.to_string()))?;
+                    let regex =
+                        regex.parse::<Regex>().map_err(|error| invalid(error.to_string()))?;
                     rules.push(Rule { field: field.clone(), regex, keep: key == "keep" });
                 }
             }
@@ -60,10 +60,10 @@ impl Filter for RegexFilter {
     }
 
     fn filter(&mut self, event: &mut Event) -> Result<Verdict> {
-        let fits = |rule: &Rule| {
+        let fits = |rule: &mut Rule| {
             event.raw_at(&rule.field).is_some_and(|raw| rule.regex.is_match(&to_text(raw)))
         };
-        Ok(if self.0.iter().all(|rule| fits(rule) == rule.keep) {
+        Ok(if self.0.iter_mut().all(|rule| fits(rule) == rule.keep) {
             Verdict::Keep
         } else {
             Verdict::Drop

@@ -1,11 +1,10 @@
 //! Gives each event the tag of the first rule that it fits.
 
-use regex::RegexSet;
 use serde::Deserialize;
 use weir::{ConfigError, Event, Filter, List, Parsed, Path, Result, Verdict};
 use weir_event::json::to_text;
 use weir_event::{Destination, Tag, Template};
-use weir_filter_common::field_or;
+use weir_filter_common::{Regex, field_or};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
@@ -24,7 +23,7 @@ struct When {
 
 struct Rule {
     field: Path,
-    regexes: RegexSet,
+    regexes: Vec<Regex>,
     tag: Template,
 }
 
@@ -33,6 +32,8 @@ struct Retag {
     rules: Vec<Rule>,
     otherwise: Option<Template>,
     text: String,
+    /// The last one that was made, which the next mostly equals.
+    tag: Tag,
 }
 
 #[weir::filter(stateless)]
@@ -45,7 +46,11 @@ impl Filter for Retag {
         }
         let mut rules = Vec::new();
         for (index, when) in config.when.0.into_iter().enumerate() {
-            let regexes = RegexSet::new(&when.args)
+            let regexes = when
+                .args
+                .iter()
+                .map(|regex| regex.parse())
+                .collect::<Result<_, _>>()
                 .map_err(|error| ConfigError::new(error).inside(index).inside("when"))?;
             rules.push(Rule { field: field_or(when.field, "message"), regexes, tag: when.tag.0 });
         }
@@ -54,15 +59,17 @@ impl Filter for Retag {
             rules,
             otherwise: config.tag.map(|tag| tag.0),
             text: String::new(),
+            tag: Tag::lossy(""),
         })
     }
 
     fn filter(&mut self, event: &mut Event) -> Result<Verdict> {
         let tag = event.tag().strip_prefix(&self.prefix).unwrap_or(event.tag());
-        let rule = self.rules.iter_mut().find(|rule| {
-            event.raw_at(&rule.field).is_some_and(|raw| rule.regexes.is_match(&to_text(raw)))
+        let fitting = self.rules.iter_mut().find_map(|rule| {
+            let text = to_text(event.raw_at(&rule.field)?);
+            rule.regexes.iter_mut().any(|regex| regex.is_match(&text)).then_some(&mut rule.tag)
         });
-        let Some(template) = rule.map(|rule| &mut rule.tag).or(self.otherwise.as_mut()) else {
+        let Some(template) = fitting.or(self.otherwise.as_mut()) else {
             event.set_tag(tag);
             return Ok(Verdict::Keep);
         };
@@ -72,7 +79,10 @@ impl Filter for Retag {
             0 => {}
             missing => weir::host::count("missing_fields", missing),
         }
-        event.set_tag(&Tag::lossy(&self.text));
+        if *self.tag != self.text {
+            self.tag = Tag::lossy(&self.text);
+        }
+        event.set_tag(&self.tag);
         Ok(Verdict::Keep)
     }
 }

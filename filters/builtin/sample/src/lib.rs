@@ -1,11 +1,11 @@
 //! Passes a share of the events: by chance, or by a key.
 
 use serde::Deserialize;
-use sha2::{Digest, Sha256};
 use std::hash::{BuildHasher, RandomState};
 use std::num::NonZero;
 use weir::{ConfigError, Encode, Event, Filter, List, Parsed, Path, Result, Value, Verdict};
 use weir_event::json::to_text;
+use weir_filter_common::Digests;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -20,7 +20,7 @@ struct Sample {
     /// Chance, as opposed to a count, cannot fall into step with events that come in a cycle.
     chance: RandomState,
     draws: u64,
-    key: Vec<u8>,
+    digests: Digests,
 }
 
 #[weir::filter(stateless)]
@@ -28,20 +28,17 @@ impl Filter for Sample {
     type Config = Config;
 
     fn new(config: Config) -> Result<Self, ConfigError> {
-        Ok(Sample { config, chance: RandomState::new(), draws: 0, key: Vec::new() })
+        Ok(Sample { config, chance: RandomState::new(), draws: 0, digests: Digests::default() })
     }
 
     fn filter(&mut self, event: &mut Event) -> Result<Verdict> {
-        self.key.clear();
-        let mut has_key = false;
-        for path in self.config.by.iter() {
-            let value = event.raw_at(path).filter(|raw| !matches!(raw.value(), Value::Nil));
-            has_key |= value.is_some();
-            value.map(to_text).as_deref().encode(&mut self.key);
-        }
-        let draw = if has_key {
-            let digest = Sha256::digest(&self.key);
-            u64::from_be_bytes(*digest.first_chunk().expect("a digest has 32 bytes"))
+        let given = |path| event.raw_at(path).filter(|raw| !matches!(raw.value(), Value::Nil));
+        let values = self.config.by.iter().map(|path| given(&path.0));
+        let draw = if values.clone().any(|value| value.is_some()) {
+            let digest = self.digests.of(|key| {
+                values.for_each(|value| value.map(to_text).as_deref().encode(key));
+            });
+            u64::from_be_bytes(*digest.first_chunk().expect("a digest is longer"))
         } else {
             self.draws += 1;
             self.chance.hash_one(self.draws)

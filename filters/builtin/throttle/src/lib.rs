@@ -4,7 +4,7 @@ use serde::Deserialize;
 use std::num::NonZero;
 use std::time::Duration;
 use weir::{ConfigError, Emitter, Event, Filter, List, Parsed, Path, Result, Span, Verdict};
-use weir_filter_common::{Ledger, fingerprint, window_millis};
+use weir_filter_common::{Digests, Ledger, window_millis};
 
 #[derive(Deserialize)]
 struct Config {
@@ -29,7 +29,7 @@ struct Throttle {
     window: u64,
     /// By the window's start and a fingerprint: how many events have been passed.
     passed: Ledger,
-    scratch: Vec<u8>,
+    digests: Digests,
 }
 
 #[weir::filter]
@@ -38,7 +38,7 @@ impl Filter for Throttle {
 
     fn new(config: Config) -> Result<Self, ConfigError> {
         let window = config.window.map_or(Ok(1000), window_millis)?;
-        Ok(Throttle { config, window, passed: Ledger::default(), scratch: Vec::new() })
+        Ok(Throttle { config, window, passed: Ledger::default(), digests: Digests::default() })
     }
 
     fn prepare(&mut self) {
@@ -50,7 +50,7 @@ impl Filter for Throttle {
         let (mut key, start) = ([0; 24], event.time().millis() / self.window * self.window);
         let values = by.iter().map(|path| event.get_at(path));
         key[..8].copy_from_slice(&start.to_be_bytes());
-        key[8..].copy_from_slice(&fingerprint(event, values, &mut self.scratch));
+        key[8..].copy_from_slice(&self.digests.fingerprint(event, values));
         let judge = |passed: &mut [u64]| match excess {
             _ if passed[0] < limit.get() => {
                 passed[0] += 1;

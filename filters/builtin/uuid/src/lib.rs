@@ -15,7 +15,9 @@ struct Config {
 
 struct Identify {
     field: Path,
-    prefix: String,
+    /// The prefix, and then the last id.
+    text: String,
+    prefix_len: usize,
     preserve_existing: bool,
 }
 
@@ -27,14 +29,17 @@ impl Filter for Identify {
         let preserve_existing = config.preserve_existing.unwrap_or(true);
         Ok(Identify {
             field: field_or(config.field, "id"),
-            prefix: config.prefix,
+            prefix_len: config.prefix.len(),
+            text: config.prefix,
             preserve_existing,
         })
     }
 
     fn filter(&mut self, event: &mut Event) -> Result<Verdict> {
         if !self.preserve_existing || event.raw_at(&self.field).is_none() {
-            event.set_at(&self.field, format_args!("{}{}", self.prefix, Uuid::new_v4()))?;
+            self.text.truncate(self.prefix_len);
+            self.text += Uuid::new_v4().hyphenated().encode_lower(&mut Uuid::encode_buffer());
+            event.set_at(&self.field, &self.text)?;
         }
         Ok(Verdict::Keep)
     }
