@@ -35,6 +35,8 @@ class Case:
     once: bool = False
     # Leaves the start and the stop out of the figures.
     is_steady: bool = False
+    # The seconds between Fluent Bit's flushes.
+    fb_flush: float = 0.2
     # How many times less CPU than the best peer weir should take.
     goal: float | None = 2
 
@@ -86,7 +88,6 @@ def fb_lua(function: str) -> str:
     return fb_filter("lua", f"script filters.lua; call {function}")
 
 
-FB_SERVICE = section("SERVICE", "flush 0.2; parsers_file parsers.conf")
 FB_FILE = fb_output("file", "file out/all.jsonl; format plain")
 # Its file output cannot add the time to a record.
 FB_STAMPED = fb_output(

@@ -38,6 +38,8 @@ from check import Result
 from inputs import ACCESS, SYSLOG, UNREPEATED, Input, Record
 
 SAME, TEXT = Result(expect.same), Result(expect.text)
+# Fluent Bit sends a map of metadata with each event.
+FORWARDED = replace(SAME, extra=["_metadata"])
 UNORDERED = replace(SAME, is_ordered=False)
 FILED = replace(UNORDERED, is_filed=True)
 MESSAGES = Result(expect.syslog, extra=SYSLOG_EXTRA)
@@ -216,7 +218,7 @@ FORMATS = [
     source(
         "format-multiline",
         "stack traces",
-        tail(r'multiline { start #"^\d{4}-"#; timeout "300ms" }'),
+        tail(r'multiline { start #"^\d{4}-"#; timeout "1500ms" }'),
         fb_tail("multiline.parser traces"),
         Result(expect.text, LOG),
         Input(inputs.traces),
@@ -246,6 +248,10 @@ def adding(**fields: object) -> Callable[[str], Record]:
     return lambda line: expect.same(line) | fields
 
 
+FB_RETAG = fb_filter(
+    "rewrite_tag", "rule $method . web.$method false; emitter_mem_buf_limit 1G", "app"
+)
+RETAGGED = Result(expect.retagged, WITHOUT_TIME, parse=with_tag, is_ordered=False)
 FILTERS = [
     replace(
         filtered("timestamp", "", None, expect.same),
@@ -302,14 +308,8 @@ FILTERS = [
         "filter-retag",
         "`filter retag`",
         tail() + 'filter retag { tag "web.%{method}" }\n' + file("tag-key tag"),
-        {
-            FLUENT_BIT: fb_tail()
-            + fb_filter(
-                "rewrite_tag", "rule $method . web.$method false; emitter_mem_buf_limit 1G", "app"
-            )
-            + FB_TAGGED
-        },
-        Result(expect.retagged, WITHOUT_TIME, parse=with_tag, is_ordered=False),
+        {FLUENT_BIT: fb_tail() + FB_RETAG + FB_TAGGED},
+        RETAGGED,
         events=200_000,
     ),
     replace(
@@ -353,6 +353,22 @@ POINTS = Input(inputs.points, UNREPEATED)
 OPENTSDB = f'{NEXT}; metric "web.bytes" value=bytes; tags host'
 OUTPUTS = [
     Case(
+        "output-reroute",
+        "a new tag, and then a file",
+        tail() + 'match app { output reroute { tag "web.%{method}" } }\n' + file("tag-key tag"),
+        {FLUENT_BIT: fb_tail() + FB_RETAG + FB_TAGGED},
+        RETAGGED,
+        events=200_000,
+    ),
+    Case(
+        "output-discard",
+        "nothing",
+        tail() + "match { output discard }",
+        {},
+        Result(lambda _: None),
+        once=True,
+    ),
+    Case(
         "output-text",
         "a file of plain lines",
         tail("") + file("format text"),
@@ -368,7 +384,10 @@ OUTPUTS = [
         "output-paths",
         "16 files, named by a field",
         tail() + output("file", 'path "out/%{host}.jsonl"'),
-        {FLUENT_BIT: fb_tail() + fb_output("file", "path out; file $host; format plain")},
+        {
+            FLUENT_BIT: fb_tail()
+            + fb_output("file", "path out; file $host.jsonl; fallback_file other; format plain")
+        },
         FILED,
     ),
     Case(
@@ -390,6 +409,7 @@ OUTPUTS = [
         "Forward",
         tail() + output("forward", NEXT),
         {FLUENT_BIT: fb_tail() + fb_send("forward")},
+        FORWARDED,
         receiver=receivers.forward,
         stored="forward",
     ),
@@ -398,6 +418,7 @@ OUTPUTS = [
         "Forward, compressed",
         tail() + output("forward", f"{NEXT}; compress gzip"),
         {FLUENT_BIT: fb_tail() + fb_send("forward", "compress gzip")},
+        FORWARDED,
         events=140_000,
         receiver=receivers.forward,
         stored="forward",
@@ -450,6 +471,8 @@ OUTPUTS = [
 ]
 
 TAGGED = Result(expect.tagged, WITHOUT_TIME, parse=with_tag, is_ordered=False)
+# Fluent Bit hangs when one flush has over about 8,000 tags, so it takes them in small doses.
+FB_DOSED_FORWARD = fb_listen("forward", "threaded on; buffer_chunk_size 32k; buffer_max_size 16M")
 BY_SERVICE = tail(tag="%{service}")
 FB_BY_SERVICE = fb_tail() + fb_filter(
     "rewrite_tag", "rule $service . $service false; emitter_mem_buf_limit 1G", "app"
@@ -477,20 +500,22 @@ UNTUNED = [
         "tags",
         "10,000 tags, over Forward",
         listen("forward") + file("tag-key tag"),
-        {FLUENT_BIT: FB_FORWARD + FB_TAGGED},
+        {FLUENT_BIT: FB_DOSED_FORWARD + FB_TAGGED},
         TAGGED,
         Input(inputs.tagged(10_000, 2), encode=inputs.forward),
-        100_000,
+        60_000,
         senders.stream,
+        fb_flush=0.01,
     ),
     Case(
         "tags-mixed",
         "10,000 tags, from a field",
         BY_SERVICE + file("tag-key tag"),
-        {FLUENT_BIT: FB_BY_SERVICE + FB_TAGGED},
+        # Here Fluent Bit hangs, or with a limit on its buffer leaves some tags unchanged.
+        {},
         TAGGED,
         Input(inputs.tagged(10_000, 1)),
-        60_000,
+        200_000,
     ),
     Case(
         "rules",

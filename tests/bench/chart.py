@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from html import escape
 from pathlib import Path
 
-WIDTH, LEFT, LONGEST, ROW, GAP, TOP = 720, 200, 400, 20, 14, 48
+WIDTH, LEFT, LONGEST, ROW, GAP, TOP = 720, 200, 390, 20, 14, 48
 STYLE = """text { font: 13px system-ui, sans-serif; fill: #59636e }
 .strong { font-weight: 600; fill: #1f2328 } .end { text-anchor: end }
 .page { fill: #fff } .ours { fill: #0969da } .theirs { fill: #afb8c1 }
 @media (prefers-color-scheme: dark) {
 text { fill: #9198a1 } .strong { fill: #f0f6fc }
 .page { fill: #0d1117 } .ours { fill: #4493f8 } .theirs { fill: #4d5560 } }"""
-TITLE = "Thousands of events per CPU-second"
+TITLE = "Thousands of events per CPU-second, and weir against the best peer"
 
 
 def text(x: float, y: float, words: str, style: str = "") -> str:

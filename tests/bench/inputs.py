@@ -8,6 +8,7 @@ import tempfile
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 from random import Random
@@ -44,9 +45,14 @@ class Data:
         return len(self.lines) * self.repeats
 
 
+@lru_cache(maxsize=4)
+def block(lines: Lines, count: int, seed: int) -> list[str]:
+    return list(lines(Random(seed), count))
+
+
 def make(source: Input, events: int, seed: int, cache: Path) -> Data:
     """About that many events, in files that are written only if the cache lacks them."""
-    lines = list(source.lines(Random(seed), min(source.block, events)))
+    lines = block(source.lines, min(source.block, events), seed)
     repeats = round(events / len(lines))
     parts = [source.encode(lines[start :: source.files]) for start in range(source.files)]
     folder = cache / f"{source.lines.__name__}-{zlib.crc32(b''.join(parts)):08x}-{repeats}"

@@ -12,7 +12,7 @@ from pathlib import Path
 import receivers
 import senders
 import servers
-from case import FB_SERVICE, RSYSLOG, Case, file, listen, output, tail
+from case import RSYSLOG, Case, file, listen, output, section, tail
 from check import Checker
 from inputs import Data
 from process import Command, Process
@@ -111,7 +111,8 @@ class Trial(ExitStack):
         if peer == RSYSLOG:
             (folder / "peer.conf").write_text(self.case.peers[peer])
             return [self.rig.options.rsyslog, "-n", "-C", "-iNONE", "-f", folder / "peer.conf"]
-        (folder / "peer.conf").write_text(FB_SERVICE + self.case.peers[peer])
+        service = section("SERVICE", f"flush {self.case.fb_flush}; parsers_file parsers.conf")
+        (folder / "peer.conf").write_text(service + self.case.peers[peer])
         return [self.rig.options.fluent_bit, "-c", "peer.conf"]
 
     def run(self, peer: str | None = None, prefix: Sequence[str] = ()) -> Sample:

@@ -3,6 +3,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
 import expect
@@ -24,14 +25,14 @@ REQUEST = (
 READY = "Start to ready, with a warm cache, ms"
 FILE_LATENCY = "p99 latency at 10,000 events a second, from a file through `redact`, ms"
 SYSLOG_LATENCY = "p99 latency at 10,000 events a second, from syslog, ms"
-IDLE_MEMORY, IDLE_CPU = "Idle, MiB", "Idle, % of a core"
+IDLERS = ["Idle on `redact`", "Idle on `redact` and `syslog` together"]
 PEAK_MEMORY = "Peak on `redact` at full speed, MiB"
 LIMITS = {
     READY: 100,
     FILE_LATENCY: 20,
     SYSLOG_LATENCY: 20,
-    IDLE_MEMORY: 25,
-    IDLE_CPU: 0.5,
+    **{f"{name}, MiB": 25 for name in IDLERS},
+    **{f"{name}, % of a core": 0.5 for name in IDLERS},
     PEAK_MEMORY: 48,
 }
 
@@ -109,15 +110,21 @@ def delay(rig: Rig) -> dict[str, float]:
 
 
 def idle(rig: Rig) -> dict[str, float]:
-    """With a file, a listener and five filters, after a few events."""
-    config = tail(path="live.log") + 'filter "./redact-rust.wasm" match=app\n' + SYSLOG.weir
-    with rig.folder(config, [MODULE]) as folder, rig.node(folder) as process:
-        requests(folder, range(10))
-        process.wait_for("output", (folder / "out/all.jsonl").exists)
+    """Two nodes at once, each after a few events."""
+    start = tail(path="live.log") + f'filter "./{MODULE}" match=app\n'
+    with ExitStack() as stack:
+        nodes = {}
+        for name, rest in zip(IDLERS, (file(), SYSLOG.weir), strict=True):
+            folder = stack.enter_context(rig.folder(start + rest, [MODULE]))
+            nodes[name] = stack.enter_context(rig.node(folder))
+            requests(folder, range(10))
+            nodes[name].wait_for("output", (folder / "out/all.jsonl").exists)
         time.sleep(1)
-        cpu = process.cpu_so_far()
+        before = {name: it.cpu_so_far() for name, it in nodes.items()}
         time.sleep(4)
-        return {IDLE_MEMORY: process.memory("VmRSS"), IDLE_CPU: 25 * (process.cpu_so_far() - cpu)}
+        cpu = {name: 100 * (it.cpu_so_far() - before[name]) / 4 for name, it in nodes.items()}
+        memory = {f"{name}, MiB": it.memory("VmRSS") for name, it in nodes.items()}
+        return memory | {f"{name}, % of a core": cpu[name] for name in nodes}
 
 
 def peak(rig: Rig) -> dict[str, float]:

@@ -40,7 +40,7 @@ class Process(ExitStack):
 
     def failure(self, what: str) -> RuntimeError:
         log = (self.folder / "stderr").read_text(errors="replace")
-        return RuntimeError(f"{what}\n{log[-2000:]}")
+        return RuntimeError(f"{what}\n{log[-800:]}")
 
     def has_ended(self) -> bool:
         """Leaves the process unreaped, so that its use of the processor can still be read."""
@@ -58,7 +58,7 @@ class Process(ExitStack):
         connection, address = self.enter_context(socket.socket()), ("127.0.0.1", port or self.port)
         self.wait_for("a listener", lambda: connection.connect_ex(address) == 0)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        connection.settimeout(PATIENCE)
+        connection.settimeout(20)
         return connection
 
     def memory(self, field: str = "VmHWM") -> float:
