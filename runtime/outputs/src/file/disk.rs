@@ -2,15 +2,22 @@
 
 use super::finish;
 use super::layout::Rolling;
-use super::medium::{Backing, Medium};
+use super::medium::{Backing, Medium, Syncing};
 use super::place::{self, Claim};
 use super::target::{Intent, Target, cannot_write};
 use anyhow::Context;
+use rustix::fs::{Advice, fadvise};
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
+use std::num::NonZero;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use weir_store::{create_folder, sync_folder};
+
+/// A file that grows fast keeps only this much of its end in the page cache. The rest would push
+/// out other programs' pages, and to use the same memory again is cheaper than to get more.
+const CACHED_END: u64 = 16 << 20;
 
 #[derive(Clone)]
 pub struct Disk {
@@ -19,7 +26,7 @@ pub struct Disk {
 }
 
 pub struct LocalFile {
-    file: Option<File>,
+    file: Option<Arc<File>>,
     /// A device or a pipe, which cannot be synced or read back.
     is_stream: bool,
     is_synced: bool,
@@ -58,6 +65,30 @@ impl Medium for Disk {
             LocalFile::new(Claim::new(&path)).recover(intent).with_context(|| cannot_write(&path))
         };
         saved.into_iter().map(recover).collect()
+    }
+
+    fn begin_sync(&self, targets: Vec<&mut Target<LocalFile>>) -> anyhow::Result<Syncing> {
+        let mut open = Vec::new();
+        for target in targets {
+            match &mut target.file {
+                LocalFile {
+                    file: Some(file), is_stream: false, is_synced: synced @ false, ..
+                } => {
+                    open.push((file.clone(), target.intent.clone()));
+                    *synced = true;
+                }
+                _ => target.sync().with_context(|| target.failed())?,
+            }
+        }
+        Ok(Box::new(move || {
+            for (file, Intent { path, len, .. }) in open {
+                file.sync_data().with_context(|| cannot_write(&path))?;
+                if let old @ Some(_) = NonZero::new(len.saturating_sub(CACHED_END)) {
+                    let _ = fadvise(&file, 0, old, Advice::DontNeed);
+                }
+            }
+            Ok(())
+        }))
     }
 
     fn finish(&self, targets: Vec<Target<LocalFile>>) -> anyhow::Result<()> {
@@ -102,7 +133,7 @@ impl LocalFile {
                 sync_folder(folder)?;
                 intent.inode = Some(file.metadata()?.ino());
             }
-            self.file = Some(file);
+            self.file = Some(file.into());
         }
         Ok(self.file.as_ref().expect("it is open"))
     }

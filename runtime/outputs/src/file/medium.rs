@@ -6,6 +6,9 @@ use anyhow::Context;
 use std::io;
 use std::path::{Path, PathBuf};
 
+/// What is left of a sync, which any thread can do.
+pub type Syncing = Box<dyn FnOnce() -> anyhow::Result<()> + Send>;
+
 /// A file system, as one output sees it.
 pub trait Medium: Send + 'static {
     type File: Backing;
@@ -29,6 +32,13 @@ pub trait Medium: Send + 'static {
     /// Makes all that has been written to these files durable.
     fn sync(&self, targets: Vec<&mut Target<Self::File>>) -> anyhow::Result<()> {
         targets.into_iter().try_for_each(|target| target.sync().with_context(|| target.failed()))
+    }
+
+    /// Does as much of a [sync](Medium::sync) as must be done before the files grow again, and
+    /// returns the rest.
+    fn begin_sync(&self, targets: Vec<&mut Target<Self::File>>) -> anyhow::Result<Syncing> {
+        self.sync(targets)?;
+        Ok(Box::new(|| Ok(())))
     }
 
     /// Gives complete files their final names. After a crash this can be done again.

@@ -6,6 +6,7 @@
 //!
 //! All of that holds for any [`medium::Medium`]. The `file` output's is the local [`Disk`].
 
+mod aside;
 mod disk;
 pub mod finish;
 pub mod layout;

@@ -1,5 +1,6 @@
 //! Sorts events into their files, and makes the checkpoints.
 
+use super::aside::Aside;
 use super::layout::Layout;
 use super::medium::{Backing, Medium};
 use super::target::{Target, cannot_write};
@@ -19,6 +20,8 @@ const DONE: Bytes = Bytes::new();
 /// What has been written is synced and acknowledged after this long, or at this size.
 const LINGER: Duration = Duration::from_millis(500);
 const UNSYNCED: u64 = 2 << 20;
+/// Or at this size, where its batches would otherwise be written to the queue's own files.
+const WORTH_A_SYNC: u64 = 96 << 10;
 /// Past this many files, open or not, the half that was used longest ago is let go.
 const MOST_FILES: usize = 4096;
 
@@ -32,6 +35,8 @@ struct Progress {
 }
 
 pub struct Writer<M: Medium> {
+    /// The checkpoint that is under way. It comes first, so that it ends before the files are let go.
+    aside: Aside,
     medium: M,
     layout: Layout,
     context: Context,
@@ -87,6 +92,7 @@ impl<M: Medium> Writer<M> {
         let targets = keys.into_iter().zip(recovered).collect();
         let (waiting, gone, rendered_fates, written_fates) = Default::default();
         let mut writer = Writer {
+            aside: Aside::default(),
             medium,
             layout,
             context,
@@ -274,34 +280,63 @@ impl<M: Medium> Writer<M> {
         self.checkpoint(false)
     }
 
-    /// Commits the files as they are, with the events that are in them.
-    fn checkpoint(&mut self, mut must_wait: bool) -> Result<()> {
+    fn unsaved(&mut self) -> (&M, Vec<&mut Target<M::File>>) {
+        (&self.medium, self.targets.values_mut().filter(|target| !target.is_saved).collect())
+    }
+
+    /// The step that commits the files as they are, and what has become of the events in them.
+    /// The files must be synced before it is submitted.
+    fn save(&mut self) -> Result<(Step, Fates)> {
         let mut step = Step::overtaking();
         self.gone.drain(..).for_each(|key| step.put(&self.space, key, None));
-        self.medium.sync(self.targets.values_mut().filter(|target| !target.is_saved).collect())?;
-        for (key, target) in &mut self.targets {
-            if !target.is_saved {
-                step.put(
-                    &self.space,
-                    key.clone(),
-                    Some(postcard::to_stdvec(&target.intent)?.into()),
-                );
-                (target.is_announced, target.is_saved) = (true, true);
-            }
-            must_wait |= target.intent.is_complete && target.intent.finish.is_some();
+        for (key, target) in self.targets.iter_mut().filter(|(_, target)| !target.is_saved) {
+            step.put(&self.space, key.clone(), Some(postcard::to_stdvec(&target.intent)?.into()));
+            (target.is_announced, target.is_saved) = (true, true);
         }
-        let (Context { stage, queue }, fates) =
-            (&self.context, std::mem::take(&mut self.written_fates));
         step.put(&self.space, DONE, Some(postcard::to_stdvec(&self.written.events)?.into()));
-        step.acknowledge(queue, self.written.batch);
+        step.acknowledge(&self.context.queue, self.written.batch);
+        self.saved = self.written;
+        Ok((step, std::mem::take(&mut self.written_fates)))
+    }
+
+    /// Makes a checkpoint while writing goes on, unless something must wait for it.
+    fn checkpoint_aside(&mut self) -> Result<()> {
+        let is_plain = |target: &Target<_>| target.is_announced && !target.intent.is_complete;
+        if !self.written_fates.refused.is_empty() || !self.targets.values().all(is_plain) {
+            return self.checkpoint(false);
+        }
+        self.aside.finish()?;
+        let (medium, unsaved) = self.unsaved();
+        let sync = medium.begin_sync(unsaved)?;
+        let ((step, fates), Context { stage, queue, .. }) = (self.save()?, self.context.clone());
+        self.aside.start(move || {
+            sync()?;
+            stage.counts.lock().events_out += fates.delivered;
+            queue.store().submit(step);
+            Ok(())
+        });
+        // A flush must follow even if no more events come, or a failure would go unseen.
+        self.unsaved_since = Some(Instant::now());
+        Ok(())
+    }
+
+    /// Commits the files as they are, with the events that are in them.
+    fn checkpoint(&mut self, must_wait: bool) -> Result<()> {
+        self.aside.finish()?;
+        let (medium, unsaved) = self.unsaved();
+        medium.sync(unsaved)?;
+        let (mut step, fates) = self.save()?;
+        let Context { stage, queue, .. } = &self.context;
         stage.fail_all(&fates.refused, &mut step);
         stage.counts.lock().events_out += fates.delivered;
-        if must_wait || !fates.refused.is_empty() {
+        let moves =
+            |target: &Target<_>| target.intent.is_complete && target.intent.finish.is_some();
+        if must_wait || !fates.refused.is_empty() || self.targets.values().any(moves) {
             tokio::runtime::Handle::current().block_on(queue.store().commit(step));
         } else {
             queue.store().submit(step);
         }
-        (self.saved, self.unsaved_since) = (self.written, None);
+        self.unsaved_since = None;
 
         let complete = self.targets.extract_if(|_, target| target.intent.is_complete);
         let (keys, complete): (Vec<_>, Vec<_>) = complete.unzip();
@@ -336,6 +371,8 @@ impl<M: Medium> Output for Writer<M> {
         self.end_recovery()?;
         let unsynced = self.written.batch.offset - self.saved.batch.offset;
         if unsynced >= UNSYNCED.min(self.context.queue.max_size() / 4) {
+            self.checkpoint_aside()?;
+        } else if unsynced >= WORTH_A_SYNC && self.context.queue.store().is_crowded() {
             self.checkpoint(false)?;
         }
         Ok(())
