@@ -4,6 +4,8 @@ use crate::journal::Journal;
 use crate::state::{Group, Op, Pending, State};
 use crate::store::{RETRY, Shared};
 use parking_lot::MutexGuard;
+use smallvec::smallvec;
+use std::collections::BTreeMap;
 use std::io;
 use std::time::{Duration, Instant};
 
@@ -139,14 +141,17 @@ impl Committer {
             steps.into_iter().rev().for_each(|step| state.pending.push_front(step));
             return written;
         }
+        let mut reveals = BTreeMap::new();
         for step in steps {
             state.pending_size -= step.size;
             state.apply_all(step.group.ops, step.group.batches.into_iter().map(Some));
-            for (id, mark) in step.reveals {
-                state.reveal(id, mark);
-            }
+            reveals.extend(step.reveals);
             step.done.into_iter().chain(step.receipts).for_each(|done| _ = done.send(()));
         }
+        if !reveals.is_empty() {
+            state.breadth = reveals.len();
+        }
+        reveals.into_iter().for_each(|(id, mark)| state.reveal(id, mark));
         shared.changed(state);
         Ok(())
     }
@@ -171,7 +176,7 @@ fn persist_intakes(state: &mut State, now: Instant) -> Option<Instant> {
                 next = next.into_iter().chain([item.since + delay]).min();
                 break;
             }
-            pending.group.append(&item.stored, vec![(*id, item.start)]);
+            pending.group.append(&item.stored, smallvec![(*id, item.start)]);
             lined_up = item.end();
             pending.size += lined_up.offset - item.start.offset;
         }

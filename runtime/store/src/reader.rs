@@ -1,14 +1,20 @@
 //! Reading a queue, from memory or from its segments.
 
 use crate::segment::{self, Frame};
-use crate::state::QueueState;
+use crate::state::{QueueState, State};
 use crate::store::RETRY;
-use crate::{Mark, Queue};
+use crate::{Mark, Queue, Storage};
 use bytes::Bytes;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use weir_event::Batch;
+
+/// To wake a reader costs as much as a hundred events. So where commits add to many queues, a reader
+/// that has little to read rests between reads: this long for each such queue, and at most that long.
+const REST: (Duration, Duration) = (Duration::from_micros(250), Duration::from_millis(50));
+const MANY_QUEUES: usize = 8;
+const LITTLE: u64 = 64 << 10;
 
 /// Batches that follow each other in a queue. There are none if only damage was passed.
 #[derive(Default)]
@@ -51,7 +57,7 @@ impl Reader {
     pub async fn ready(&self) -> Instant {
         let (shared, signal) =
             (&self.queue.store.0, self.queue.with(|queue| queue.revealed.clone()));
-        let check = |state: &mut crate::state::State| {
+        let check = |state: &mut State| {
             let queue = state.queues.get(&self.queue.id)?;
             let cursor = self.cursor.max(queue.head);
             (cursor < queue.visible).then(|| {
@@ -62,7 +68,21 @@ impl Reader {
                     .map(|item| item.since)
             })
         };
-        shared.until(&signal, check).await.unwrap_or(shared.opened)
+        let since = shared.until(&signal, check).await.unwrap_or(shared.opened);
+        let end = self.end_of_rest(&shared.state.lock());
+        if let Some(end) = end {
+            let rested = shared.until(&signal, |state| self.end_of_rest(state).xor(Some(end)));
+            let _ = tokio::time::timeout_at(end.into(), rested).await;
+        }
+        since
+    }
+
+    fn end_of_rest(&self, state: &State) -> Option<Instant> {
+        let queue = state.queues.get(&self.queue.id).filter(|_| state.breadth >= MANY_QUEUES)?;
+        let is_little = queue.visible.offset.saturating_sub(self.cursor.offset)
+            < LITTLE.min(queue.policy?.max_size / 8);
+        let end = queue.taken_at? + REST.1.min(REST.0 * state.breadth as u32);
+        (is_little && queue.storage() != Storage::Intake && end > Instant::now()).then_some(end)
     }
 
     /// Reads about `size` bytes, or one larger batch. `None` if there is nothing to read now.
@@ -93,7 +113,8 @@ impl Reader {
             self.cursor = chunk.end;
             if self.queue.with(|queue| {
                 (queue.taken, queue.taken_at) = (chunk.end, Some(Instant::now()));
-                queue.storage() == crate::Storage::Intake
+                queue.read.notify_waiters();
+                queue.storage() == Storage::Intake
             }) {
                 self.queue.store.0.changes.notify_waiters();
             }

@@ -10,8 +10,6 @@ use std::fs;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-/// Committed batches may take this much memory before the largest queue is spilled.
-const SPILL_ABOVE: u64 = 12 << 20;
 const SEGMENT_SIZES: (u64, u64) = (32 << 10, 16 << 20);
 
 type Guard<'a> = MutexGuard<'a, State>;
@@ -21,7 +19,7 @@ pub fn has_work(state: &State) -> bool {
 }
 
 fn must_spill(state: &State) -> bool {
-    state.resident.saturating_sub(state.pending_size) > SPILL_ABOVE
+    state.committed() > state.allowance()
 }
 
 /// Works until the store closes.

@@ -5,6 +5,7 @@ use crate::step::Stored;
 use crate::{Mark, Overflow, Policy, Step, Storage, Values};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use smallvec::{SmallVec, smallvec};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,6 +14,9 @@ use tokio::sync::{Notify, oneshot};
 
 /// Roughly what a batch in memory takes beyond its size on disk, its part in a checkpoint included.
 const ITEM_OVERHEAD: u64 = 768;
+
+/// The queues that a batch stands in, each with its mark there.
+pub(crate) type Places = SmallVec<[(u32, Mark); 1]>;
 
 /// One change, as the journal has it. The order of the variants and fields is the format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -26,7 +30,7 @@ pub(crate) enum Op {
     },
     /// The group's next batch stands at these places.
     Append {
-        places: Vec<(u32, Mark)>,
+        places: Places,
         label_len: u32,
         entries_len: u32,
         checksum: u32,
@@ -63,7 +67,7 @@ pub(crate) struct Group {
 }
 
 impl Group {
-    pub fn append(&mut self, stored: &Arc<Stored>, places: Vec<(u32, Mark)>) {
+    pub fn append(&mut self, stored: &Arc<Stored>, places: Places) {
         let (label_len, entries_len) =
             (stored.label.len() as u32, stored.batch.bytes().len() as u32);
         self.ops.push(Op::Append { places, label_len, entries_len, checksum: stored.checksum });
@@ -76,7 +80,7 @@ impl Group {
 pub(crate) struct Pending {
     pub group: Group,
     /// How far the commit lets each queue's reader go.
-    pub reveals: Vec<(u32, Mark)>,
+    pub reveals: BTreeMap<u32, Mark>,
     pub size: u64,
     pub may_overtake: bool,
     pub done: Option<oneshot::Sender<()>>,
@@ -248,6 +252,8 @@ pub(crate) struct State {
     pub pending_size: u64,
     /// The memory that batches take, apart from those in `queue memory`.
     pub resident: u64,
+    /// How many queues the latest commit with any batches added to.
+    pub breadth: usize,
     /// Why the committer, and why the spiller, cannot write.
     pub trouble: [Option<String>; 2],
     pub closing: bool,
@@ -277,10 +283,10 @@ impl State {
         let mut pending =
             Pending { may_overtake, done, receipts: step.receipts, ..Pending::default() };
         for (stored, queues) in step.appends {
-            let mut places = Vec::with_capacity(queues.len());
+            let mut places = Places::new();
             for id in queues {
                 let Some((start, storage)) = self.place(id, &stored) else { continue };
-                pending.reveals.push((id, stored.end(start)));
+                pending.reveals.insert(id, stored.end(start));
                 if storage != Storage::Memory {
                     places.push((id, start));
                 }
@@ -419,7 +425,7 @@ impl State {
                 spilled: queue.spilled,
             });
             for item in queue.items.iter().take_while(|item| item.start < queue.durable) {
-                group.append(&item.stored, vec![(id, item.start)]);
+                group.append(&item.stored, smallvec![(id, item.start)]);
             }
         }
         for (space, values) in &self.values {

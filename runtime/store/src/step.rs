@@ -1,6 +1,7 @@
 use crate::state::Op;
 use crate::{Mark, Queue, segment};
 use bytes::Bytes;
+use smallvec::SmallVec;
 use std::sync::Arc;
 use tokio::sync::oneshot;
 use weir_event::{Batch, Limits};
@@ -16,7 +17,8 @@ pub(crate) struct Stored {
 
 impl Stored {
     pub fn new(batch: Batch) -> Stored {
-        let label = postcard::to_stdvec(&batch.label).expect("a label is plain data");
+        let label = postcard::to_extend(&batch.label, Vec::with_capacity(128));
+        let label = label.expect("a label is plain data");
         let mut hasher = crc32fast::Hasher::new();
         hasher.update(&label);
         hasher.update(batch.bytes());
@@ -44,7 +46,7 @@ impl Stored {
 /// Changes that become durable together or not at all. Steps commit in the order of submission.
 #[derive(Default)]
 pub struct Step {
-    pub(crate) appends: Vec<(Arc<Stored>, Vec<u32>)>,
+    pub(crate) appends: Vec<(Arc<Stored>, SmallVec<[u32; 4]>)>,
     pub(crate) ops: Vec<Op>,
     pub(crate) may_overtake: bool,
     pub(crate) receipts: Vec<oneshot::Sender<()>>,
@@ -59,7 +61,7 @@ impl Step {
 
     /// Appends a batch to each of the queues. It is journalled once.
     pub fn append<'a>(&mut self, batch: Batch, queues: impl IntoIterator<Item = &'a Queue>) {
-        let queues: Vec<u32> = queues.into_iter().map(|queue| queue.id).collect();
+        let queues: SmallVec<_> = queues.into_iter().map(|queue| queue.id).collect();
         if !batch.is_empty() && !queues.is_empty() {
             self.appends.push((Arc::new(Stored::new(batch)), queues));
         }

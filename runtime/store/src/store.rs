@@ -14,9 +14,12 @@ use tokio::sync::{Notify, oneshot};
 
 /// How long to wait after a failed write.
 pub(crate) const RETRY: Duration = Duration::from_millis(250);
-/// Intake waits while this much is not yet committed, or this much is in memory.
+/// Intake waits while this much is not yet committed.
 const MOST_PENDING: u64 = 4 << 20;
-const MOST_RESIDENT: u64 = 20 << 20;
+/// The least and the most that committed batches may take in memory, and what each queue adds. An
+/// output holds its batches until it syncs, so many outputs need more.
+const ALLOWANCES: (u64, u64) = (12 << 20, 48 << 20);
+const QUEUE_ALLOWANCE: u64 = 48 << 10;
 
 /// One owner's keys and values.
 pub type Values = BTreeMap<Bytes, Bytes>;
@@ -73,7 +76,17 @@ impl Shared {
 
 impl State {
     pub fn has_room(&self) -> bool {
-        self.pending_size < MOST_PENDING && self.resident < MOST_RESIDENT
+        self.pending_size < MOST_PENDING && self.resident < self.allowance() + 2 * MOST_PENDING
+    }
+
+    /// Past this much memory for committed batches, the largest queue is spilled.
+    pub fn allowance(&self) -> u64 {
+        ALLOWANCES.1.min(ALLOWANCES.0 + self.queues.len() as u64 * QUEUE_ALLOWANCE)
+    }
+
+    /// The memory that committed batches take.
+    pub fn committed(&self) -> u64 {
+        self.resident.saturating_sub(self.pending_size)
     }
 }
 
@@ -189,6 +202,12 @@ impl Store {
     /// Waits until there is memory for another step.
     pub async fn room(&self) {
         self.0.until(&self.0.changes, |state| state.has_room().then_some(())).await;
+    }
+
+    /// Whether batches will soon be moved out of memory, unless some are acknowledged.
+    pub fn is_crowded(&self) -> bool {
+        let state = self.0.state.lock();
+        state.committed() > state.allowance() / 4 * 3
     }
 
     /// Waits until all steps are committed and these queues are empty, at one moment.
