@@ -145,7 +145,7 @@ def report(rig: Rig, samples: list[dict[str, float]]) -> None:
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument(
-        "--minutes", type=float, default=30, help="the journal grows for the first few"
+        "--minutes", type=float, default=30, help="at least 8: the journal grows at first"
     )
     parser.add_argument("--rate", type=int, default=2000, help="events a second, over two sources")
     parser.add_argument("--no-reload", action="store_true")
