@@ -7,6 +7,7 @@ mod routing;
 mod syslog;
 mod syslog_limits;
 mod syslog_tls;
+mod syslog_udp;
 
 use std::io::Write;
 use std::net::TcpStream;

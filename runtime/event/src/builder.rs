@@ -124,12 +124,11 @@ impl Builder {
 
     /// Takes all the entries as one batch.
     pub fn finish(&mut self, label: Label) -> Batch {
-        let (mut bytes, len) = (std::mem::take(&mut self.bytes), self.len);
+        // Queues account for a batch by its length. After a copy, the buffer serves the next.
+        let is_roomy = self.bytes.capacity() > self.size() + self.size() / 2;
+        let bytes = if is_roomy { self.bytes.clone() } else { std::mem::take(&mut self.bytes) };
+        let len = self.len;
         self.clear();
-        // Queues account for a batch by its length.
-        if bytes.capacity() > bytes.len() + bytes.len() / 2 {
-            bytes = bytes.as_slice().to_vec();
-        }
         Batch { label, bytes: Bytes::from(bytes), len }
     }
 

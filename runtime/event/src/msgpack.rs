@@ -114,6 +114,12 @@ pub(crate) fn lookup<'a>(mut map: &'a [u8], key: &str) -> Option<&'a [u8]> {
     fields.find_map(|(mut name, value)| (take_bytes(&mut name)? == key.as_bytes()).then_some(value))
 }
 
+/// Whether the bytes start with an empty map, which Fluent Bit writes with the longest header.
+#[inline]
+fn is_empty_map(bytes: &[u8]) -> bool {
+    matches!(bytes, [0x80, ..] | [0xde, 0, 0, ..] | [0xdf, 0, 0, 0, 0, ..])
+}
+
 /// Runs a reader. After a fault, steps over the value at which it started.
 #[inline(always)]
 fn or_skip<'a>(
@@ -140,12 +146,12 @@ pub fn read_entry<'a>(rest: &mut &'a [u8], now: Time, out: &mut Builder) -> Resu
             Some(Token::Array(2)) => {
                 let time = time_of(token(rest), now)?;
                 metadata = Some(take(rest).ok_or(Invalid::Malformed)?);
-                match (time.seconds(), metadata) {
-                    (GROUP_END, Some([0x80])) if rest.first() == Some(&0x80) => {
-                        *rest = &rest[1..];
+                match time.seconds() {
+                    GROUP_END if metadata.is_some_and(is_empty_map) && is_empty_map(rest) => {
+                        take(rest);
                         return Ok(());
                     }
-                    (GROUP_START | GROUP_END, _) => now,
+                    GROUP_START | GROUP_END => now,
                     _ => time,
                 }
             }
@@ -249,7 +255,7 @@ pub(crate) fn add(
     out: &mut Builder,
 ) -> Result<(), Fault> {
     let limits = out.limits();
-    let metadata = metadata.filter(|metadata| !matches!(metadata, [0x80 | 0xc0]));
+    let metadata = metadata.filter(|metadata| *metadata != [0xc0] && !is_empty_map(metadata));
     let repaired;
     let record = match split_record(rest, limits.depth, out.keys()) {
         Ok((record, after)) if metadata.is_none() => {

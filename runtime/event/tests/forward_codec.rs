@@ -263,6 +263,18 @@ fn fluent_bits_metadata_and_groups_are_kept() {
 }
 
 #[test]
+fn empty_metadata_adds_no_field_however_long_its_header() {
+    for empty in [&[0x80][..], &[0xde, 0, 0], &[0xdf, 0, 0, 0, 0]] {
+        let entry = |seconds, record: &[u8]| {
+            [&[0x92, 0x92][..], &pack(&event_time(seconds, 0)), empty, record].concat()
+        };
+        let entries = [entry(5, &pack(&map([("a", 3.into())]))), entry(u32::MAX - 1, empty)];
+        let events = decode(&pack(&list(["t".into(), entries.concat().into()]))).unwrap().events;
+        assert_eq!(events.entries().map(json_text).collect::<Vec<_>>(), [r#"{"a":3}"#]);
+    }
+}
+
+#[test]
 fn a_message_that_cannot_be_read_is_refused_whole() {
     let packed = |bytes: Vec<u8>, key, value| list(["t".into(), bytes.into(), map([(key, value)])]);
     let record = || map([("a", 1.into())]);

@@ -45,14 +45,12 @@ impl LineFormat {
             reader.raw();
             return out.push(b'\n');
         }
-        out.push(b'{');
         if self.time_key.is_none() && self.tag_key.is_none() {
-            json::write_fields(reader, out, |_| false);
+            json::write_record(reader, out);
         } else {
             self.write_with_keys(tag, time, reader, out);
         }
-        out.pop_if(|last| *last == b',');
-        out.extend_from_slice(b"}\n");
+        out.push(b'\n');
     }
 
     fn write_with_keys(&self, tag: &str, time: Time, reader: &mut Reader, out: &mut Vec<u8>) {
@@ -60,6 +58,7 @@ impl LineFormat {
             let mut added = [&self.time_key, &self.tag_key].into_iter().flatten();
             added.any(|added| is_same(added.as_bytes(), key.as_bytes()))
         };
+        out.push(b'{');
         json::write_fields(reader, out, is_added);
         if let Some(key) = &self.time_key {
             json::write_string(key, out);
@@ -73,5 +72,7 @@ impl LineFormat {
             json::write_string(tag, out);
             out.push(b',');
         }
+        out.pop();
+        out.push(b'}');
     }
 }

@@ -83,11 +83,17 @@ impl Keys {
         let is_suspect = match hashes.len() {
             ..=FEW => (1..hashes.len())
                 .any(|index| hashes[..index].iter().any(|hash| *hash == hashes[index])),
-            _ => hashes != distinct && repeats(hashes, distinct),
+            _ => !are_same(hashes, distinct) && repeats(hashes, distinct),
         };
         self.hashes.truncate(scope.start);
         is_suspect
     }
+}
+
+/// In a module, `==` would compare byte by byte.
+#[inline(always)]
+fn are_same(a: &[u32], b: &[u32]) -> bool {
+    a.len() == b.len() && a.iter().zip(b).fold(0, |all, (a, b)| all | a ^ b) == 0
 }
 
 /// If they do not, `distinct` becomes a copy of them.

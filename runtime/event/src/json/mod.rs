@@ -7,7 +7,7 @@ mod write;
 pub(crate) use read::KnownKeys;
 pub use read::{Error, read_object};
 pub use split::{Scanner, records};
-pub use write::{to_text, write_fields, write_string, write_value};
+pub use write::{to_text, write_fields, write_record, write_string, write_value};
 
 use wide::u8x16;
 

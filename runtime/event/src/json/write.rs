@@ -17,6 +17,13 @@ pub fn write_value(reader: &mut Reader, out: &mut Vec<u8>) {
     out.pop();
 }
 
+/// As [`write_value`], where that is a record.
+#[inline]
+pub fn write_record(reader: &mut Reader, out: &mut Vec<u8>) {
+    let len = reader.enter_map();
+    *reader = object(*reader, len, out);
+}
+
 /// A value as plain text: a string or UTF-8 binary without quotes, and anything else as JSON.
 #[inline]
 pub fn to_text(value: Raw<'_>) -> Cow<'_, str> {
