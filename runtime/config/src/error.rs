@@ -18,6 +18,9 @@ pub struct Place {
     pub(crate) span: SourceSpan,
 }
 
+/// Gives the place of a span in a piece of a file.
+pub(crate) type Locate<'a> = &'a dyn Fn(SourceSpan) -> Place;
+
 impl Place {
     /// The absolute path of the file's folder, where relative paths start.
     pub fn folder(&self) -> &Path {

@@ -1,13 +1,15 @@
 //! A configuration file, with those that it includes.
 
-use crate::error::File;
+use crate::error::{File, Locate};
 use crate::nesting::{self, DEEPEST, Fault};
 use crate::{Error, Node, Place, Result};
 use kdl::{KdlDiagnostic, KdlDocument};
-use miette::NamedSource;
+use miette::{NamedSource, SourceSpan};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+/// The parser gets so little at a time that it stops soon after an error.
+const PIECE: usize = 512;
 const INVALID: &str = "this is not valid KDL";
 const OPEN_COMMENT: &str = "this `/*` starts a comment that has no `*/`; put a path in quotes";
 
@@ -44,8 +46,7 @@ fn read(path: &Path, from: Option<&Place>, open: &mut Vec<PathBuf>) -> Result<No
 
     open.push(real);
     let mut children = Vec::new();
-    for node in parse(&file)?.nodes() {
-        let node = Node::new(node, &file)?;
+    for node in parse(&file)? {
         match &*node.name {
             "include" => children.extend(include(&node, open)?),
             _ => children.push(node),
@@ -61,25 +62,40 @@ fn read(path: &Path, from: Option<&Place>, open: &mut Vec<PathBuf>) -> Result<No
     })
 }
 
-fn parse(file: &Arc<File>) -> Result<KdlDocument> {
+fn parse(file: &Arc<File>) -> Result<Vec<Node>> {
     let at = |offset: usize| Place { file: file.clone(), span: (offset, 1).into() };
-    let flat = nesting::flattened(file.source.inner()).map_err(|fault| match fault {
+    let pieces = nesting::pieces(file.source.inner(), PIECE).map_err(|fault| match fault {
         Fault::TooDeep(offset) => at(offset)
             .error("the braces are nested too deeply")
             .help(format!("{DEEPEST} levels are allowed, and fewer where they follow `/-`")),
         Fault::StrayBrace(offset) => at(offset).error(INVALID).help(advice("}")),
         Fault::OpenComment(offset) => at(offset).error(INVALID).help(OPEN_COMMENT),
     })?;
-    KdlDocument::parse_v2(&flat).map_err(|error| {
+    let (mut nodes, mut start) = (Vec::new(), 0);
+    for piece in pieces {
+        let place = |span: SourceSpan| Place {
+            file: file.clone(),
+            span: (start + span.offset(), span.len()).into(),
+        };
+        for node in parse_piece(&piece, &place)?.nodes() {
+            nodes.push(Node::new(node, &place)?);
+        }
+        start += piece.len();
+    }
+    Ok(nodes)
+}
+
+fn parse_piece(piece: &str, place: Locate) -> Result<KdlDocument> {
+    KdlDocument::parse_v2(piece).map_err(|error| {
         // The parser blames the braces around what it cannot read before it blames that, and what
         // it reports afterwards mostly follows from it.
         let message = |found: &KdlDiagnostic| found.message.clone().unwrap_or_default();
         let all = &error.diagnostics;
         let first = all.iter().find(|found| !message(found).contains("'}'")).unwrap_or(&all[0]);
-        let text = file.source.inner().get(first.span.offset()..).unwrap_or("");
+        let text = piece.get(first.span.offset()..).unwrap_or("");
         let help =
             if message(first).contains("'}'") { "this `{` has no `}`" } else { advice(text) };
-        Place { file: file.clone(), span: first.span }.error(INVALID).help(help)
+        place(first.span).error(INVALID).help(help)
     })
 }
 

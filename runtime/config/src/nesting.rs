@@ -1,5 +1,6 @@
 //! A first pass over a file, for what would make the KDL parser run out of stack or of time. That
-//! calls itself for each `{`, each stray `}`, and each `*` or `/` in a comment.
+//! calls itself for each `{`, each `*` or `/` in a comment, and each character that it skips after
+//! an error.
 
 /// How deep braces may nest, and how deep files may include each other.
 pub const DEEPEST: usize = 128;
@@ -14,10 +15,12 @@ pub enum Fault {
     OpenComment(usize),
 }
 
-/// The text with spaces inside its `/* */` comments, so that all else stays at its offset.
-pub fn flattened(text: &str) -> Result<String, Fault> {
+/// The text in pieces that each hold whole top-level nodes, and are about `size` long if they can be.
+/// There are spaces inside its `/* */` comments, so that all else stays at its offset.
+pub fn pieces(text: &str, size: usize) -> Result<Vec<String>, Fault> {
     let (mut bytes, mut at) = (text.as_bytes().to_vec(), 0);
     let (mut depths, mut is_slashed) = (Vec::new(), false);
+    let (mut cuts, mut is_continued) = (vec![0], false);
     while let Some(next) = text[at..].chars().next() {
         let rest = &text[at..];
         if rest.starts_with("/*") {
@@ -45,8 +48,15 @@ pub fn flattened(text: &str) -> Result<String, Fault> {
         let is_space = next.is_whitespace() || next == '\\' || rest.starts_with("//");
         is_slashed = rest.starts_with("/-") || is_slashed && is_space;
         at += len;
+        let ends_node = next == '\n' && depths.is_empty() && !is_slashed && !is_continued;
+        if ends_node && cuts.last().is_some_and(|last| at - last >= size) {
+            cuts.push(at);
+        }
+        is_continued = next == '\\' || is_continued && is_space && next != '\n';
     }
-    Ok(String::from_utf8(bytes).expect("only whole characters are replaced"))
+    cuts.push(text.len());
+    let flat = String::from_utf8(bytes).expect("only whole characters are replaced");
+    Ok(cuts.windows(2).map(|ends| flat[ends[0]..ends[1]].to_owned()).collect())
 }
 
 fn is_newline(next: char) -> bool {
@@ -97,12 +107,12 @@ mod tests {
     fn meaning(text: &str) -> Option<String> {
         let mut document = KdlDocument::parse_v2(text).ok()?;
         document.clear_format_recursive();
-        Some(document.to_string())
+        Some(document.nodes().iter().map(|node| format!("{node}\n")).collect())
     }
 
     #[test]
     fn whatever_is_valid_keeps_its_meaning() {
-        let pieces = [
+        let parts = [
             "a ", "b ", "é ", "{", "}", "\n", "\n", ";", "\"", "\"", "#\"", "\"#", "\"\"\"\n",
             "\n\"\"\"", "#", "\\", "\\\n", "/*", "*/", "//", "/-", "#true ", "\"/*\" ", " ",
         ];
@@ -112,11 +122,12 @@ mod tests {
             (seed >> 33) as usize % below
         };
         for _ in 0..20_000 {
-            let rest: String = (0..random(8)).map(|_| pieces[random(pieces.len())]).collect();
+            let rest: String = (0..random(8)).map(|_| parts[random(parts.len())]).collect();
             let text = format!("node {rest}");
-            let flat = flattened(&text);
+            let cut = pieces(&text, 0);
             if let Some(expected) = meaning(&text) {
-                assert_eq!(flat.ok().and_then(|flat| meaning(&flat)), Some(expected), "{text:?}");
+                let joined = cut.ok().and_then(|cut| cut.iter().map(|it| meaning(it)).collect());
+                assert_eq!(joined, Some(expected), "{text:?}");
                 valid += 1;
             }
         }

@@ -1,10 +1,9 @@
 //! KDL's tree with variables and files filled in, and its msgpack form for modules.
 
-use crate::error::File;
+use crate::error::Locate;
 use crate::{Place, Result};
 use kdl::{KdlEntry, KdlNode, KdlValue};
 use std::path::Path;
-use std::sync::Arc;
 use weir_event::record::Encode;
 use weir_event::record::write::{ARRAY, MAP};
 
@@ -29,8 +28,8 @@ pub struct Node {
 }
 
 impl Scalar {
-    fn new(entry: &KdlEntry, file: &Arc<File>) -> Result<Scalar> {
-        let place = Place { file: file.clone(), span: entry.span() };
+    fn new(entry: &KdlEntry, locate: Locate) -> Result<Scalar> {
+        let place = locate(entry.span());
         // KDL takes these for letters of a bare word, which no one means by them.
         let written = entry.format().map_or("", |format| &format.value_repr);
         if written.starts_with(['\'', '`', '‘', '“', '„']) || written.ends_with(',') {
@@ -50,7 +49,7 @@ impl Scalar {
                 std::env::var(name).map_err(missing)?.into()
             }
             Some("file") => {
-                let path = file.folder.join(text()?);
+                let path = place.folder().join(text()?);
                 let missing =
                     |error| place.error(format!("cannot read {}: {error}", path.display()));
                 let content = std::fs::read_to_string(&path).map_err(missing)?;
@@ -98,10 +97,10 @@ impl Scalar {
 }
 
 impl Node {
-    pub(crate) fn new(kdl: &KdlNode, file: &Arc<File>) -> Result<Node> {
+    pub(crate) fn new(kdl: &KdlNode, locate: Locate) -> Result<Node> {
         let named = |name: &kdl::KdlIdentifier, arguments| Node {
             name: name.value().to_owned(),
-            place: Place { file: file.clone(), span: name.span() },
+            place: locate(name.span()),
             arguments,
             properties: Vec::new(),
             children: None,
@@ -111,7 +110,7 @@ impl Node {
             return Err(node.place.error("an annotation goes before a value, not before a name"));
         }
         for entry in kdl.entries() {
-            let scalar = Scalar::new(entry, file)?;
+            let scalar = Scalar::new(entry, locate)?;
             match entry.name() {
                 None => node.arguments.push(scalar),
                 Some(name)
@@ -127,7 +126,7 @@ impl Node {
         }
         let children = kdl
             .children()
-            .map(|block| block.nodes().iter().map(|child| Node::new(child, file)).collect());
+            .map(|block| block.nodes().iter().map(|child| Node::new(child, locate)).collect());
         node.children = children.transpose()?;
         Ok(node)
     }
