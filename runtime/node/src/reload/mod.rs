@@ -32,7 +32,7 @@ use weir_store::Step;
 /// How long the configuration's files, and the data folder, may take to answer.
 const PATIENCE: Duration = Duration::from_secs(30);
 /// The parser calls itself, and must get as far here as on the main thread.
-const PARSER_STACK: usize = 16 << 20;
+const PARSER_STACK: usize = 64 << 20;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -37,17 +37,20 @@ fn queued(member: &Member) -> u64 {
 /// Lets the queues that would lose their owners pass on what they hold now, and names those that
 /// do not. One that does can be trusted with the little that comes until the new graph is in force.
 pub async fn check_queues(change: &Change) -> Result<(), String> {
-    let mut behind = Vec::new();
-    for member in change.removed() {
-        let Some(queue) = &member.queue else { continue };
-        member.life.haste.send_replace(true);
-        behind.push((member, queue, queue.head().events + queued(member)));
+    let (mut behind, deadline) = (Vec::new(), Instant::now() + change.patience());
+    change.removed().for_each(|member| _ = member.life.haste.send_replace(true));
+    // What the other queues pass on may come to these outputs.
+    for of_outputs in [false, true] {
+        for member in change.removed().filter(|it| (it.role() == Role::Output) == of_outputs) {
+            let Some(queue) = &member.queue else { continue };
+            behind.push((member, queue, queue.head().events + queued(member)));
+        }
+        until(deadline.saturating_duration_since(Instant::now()), || {
+            behind.retain(|(_, queue, end)| queue.head().events < *end);
+            behind.iter().all(|(member, ..)| change.old.hold_up(member).is_some())
+        })
+        .await;
     }
-    until(change.patience(), || {
-        behind.retain(|(_, queue, end)| queue.head().events < *end);
-        behind.iter().all(|(member, ..)| change.old.hold_up(member).is_some())
-    })
-    .await;
     change.removed().for_each(|member| _ = member.life.haste.send_replace(false));
     let describe = |(member, ..): &(&Member, _, _)| {
         format!("the queue `{}` has {} events", member.stage.id, queued(member))
