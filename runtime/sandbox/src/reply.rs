@@ -40,10 +40,12 @@ impl Outcome {
         self.size += more.size;
     }
 
+    /// Entries that equal the batch that the module was `given` are known to be valid.
     fn pass(
         &mut self,
         label: Label,
         entries: Vec<u8>,
+        given: Option<&Batch>,
         limits: Limits,
         room: usize,
     ) -> Result<(), String> {
@@ -51,8 +53,14 @@ impl Outcome {
         if self.size > room {
             return Err(TOO_LARGE.into());
         }
-        let batch = Batch::validate(label, entries.into(), limits)
-            .map_err(|invalid| invalid.to_string())?;
+        let batch = match given.filter(|given| *given.bytes() == entries).cloned() {
+            Some(mut unchanged) => {
+                unchanged.label = label;
+                unchanged
+            }
+            None => Batch::validate(label, entries.into(), limits)
+                .map_err(|invalid| invalid.to_string())?,
+        };
         self.passed.extend(Some(batch).filter(|batch| !batch.is_empty()));
         Ok(())
     }
@@ -76,6 +84,7 @@ impl Outcome {
             outcome.pass(
                 Label { tag: batch.tag.parse()?, ..label.clone() },
                 batch.entries,
+                None,
                 limits,
                 room,
             )?;
@@ -91,11 +100,11 @@ impl Outcome {
     ) -> Result<Outcome, String> {
         let mut outcome = Outcome::default();
         for passed in reply.passed {
-            let mut label = input.get(passed.batch as usize).ok_or(NO_SUCH_EVENT)?.label.clone();
-            if let Some(tag) = passed.tag {
-                label.tag = tag.parse()?;
-            }
-            outcome.pass(label, passed.entries, limits, room)?;
+            let given = input.get(passed.batch as usize).ok_or(NO_SUCH_EVENT)?;
+            let Label { tag, origin, trail } = &given.label;
+            let tag = passed.tag.map_or_else(|| Ok(tag.clone()), |tag| tag.parse())?;
+            let label = Label { tag, origin: origin.clone(), trail: trail.clone() };
+            outcome.pass(label, passed.entries, Some(given), limits, room)?;
         }
         outcome.refused = Outcome::of_refusals(reply.rejected, reply.failed, input)?.refused;
         Ok(outcome)
