@@ -56,6 +56,10 @@ pub fn serve(seconds: u64, memory: u64) -> Result<()> {
         module = adapt(&module).context("the program is not a WASI preview 1 command")?;
     }
     let compiled = crate::engine::engine()?.precompile_component(&module);
+    if compiled.as_ref().is_err_and(wasmtime::Error::is::<wasmtime::OutOfMemory>) {
+        // As any other allocation does that fails, which is how the parent learns of it.
+        std::process::abort();
+    }
     let compiled = compiled.map_err(anyhow::Error::from).context(invalid)?;
     ensure!(
         most_slots(&module).context(invalid)? <= MOST_SLOTS,
