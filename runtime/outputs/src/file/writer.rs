@@ -124,7 +124,7 @@ impl<M: Medium> Writer<M> {
         let (tag, mut reader) = (&*batch.label.tag, batch.entries().reader());
         let is_literal = self.layout.path.literal().is_some();
         loop {
-            let before = reader.remaining();
+            let before = reader.rest().len();
             let Some(time) = reader.entry() else { break };
             path.clear();
             let record = reader.peek_record();

@@ -71,7 +71,7 @@ impl Merger<'_> {
         let mut set = set.map(|set| Lookup::of(pairs(set))).unwrap_or_default();
         let (start, mut len) = (MAP.open(out), 0);
         // Neighbours that stay as they are, up to the reader, are copied together.
-        let at = |reader: &Reader| bytes.len() - reader.remaining();
+        let at = |reader: &Reader| bytes.len() - reader.rest().len();
         let mut copied = at(&old);
         for _ in 0..old_len {
             let before = at(&old);
