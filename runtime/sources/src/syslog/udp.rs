@@ -6,11 +6,13 @@ use crate::listener::{LAST_READS, Receipt, Server};
 use rustix::net::sockopt;
 use std::collections::HashMap;
 use std::io;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, UdpSocket};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::net::UdpSocket;
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use weir_event::Time;
 use weir_event::format::Frame;
 use weir_event::text::Decoder;
@@ -24,12 +26,12 @@ const PAUSE: Duration = Duration::from_millis(2);
 const ROOMY: usize = 8 << 20;
 const REMEMBERED_SENDERS: usize = 4096;
 
-pub fn prepare(socket: std::net::UdpSocket) -> io::Result<UdpSocket> {
+pub fn prepare(socket: UdpSocket) -> io::Result<UdpSocket> {
     // Only a privileged process may pass `net.core.rmem_max`.
     sockopt::set_socket_recv_buffer_size_force(&socket, SOCKET_BUFFER)
         .or_else(|_| sockopt::set_socket_recv_buffer_size(&socket, SOCKET_BUFFER))?;
     socket.set_nonblocking(true)?;
-    UdpSocket::from_std(socket)
+    Ok(socket)
 }
 
 pub async fn serve(syslog: Arc<Syslog>, server: Arc<Server>, socket: UdpSocket) {
@@ -44,22 +46,28 @@ pub async fn serve(syslog: Arc<Syslog>, server: Arc<Server>, socket: UdpSocket) 
         others: HashMap::new(),
     };
     let is_roomy = sockopt::socket_recv_buffer_size(&socket).is_ok_and(|size| size >= ROOMY);
-    let ready = async || {
-        server.intake.intake_room(false).await;
-        tokio::task::yield_now().await;
-        socket.readable().await
-    };
-    let mut due = Instant::now();
-    while server.context.stop.run_until_cancelled(ready()).await.is_some() {
-        while !receiver.gather() && Instant::now() < due {
-            match is_roomy {
-                true => sleep_until(due).await,
-                false => _ = timeout_at(due, socket.readable()).await,
+    let (mut watch, mut due) = (Watch { socket: &socket, registration: None }, Instant::now());
+    let batches = async {
+        loop {
+            server.intake.intake_room(false).await;
+            tokio::task::yield_now().await;
+            while !receiver.gather() {
+                if receiver.size == 0 {
+                    watch.arrival().await;
+                } else if Instant::now() >= due {
+                    break;
+                } else if is_roomy {
+                    watch.pause_until(due).await;
+                } else {
+                    let _ = timeout_at(due, watch.arrival()).await;
+                }
             }
+            receiver.hand_over();
+            due = Instant::now() + PAUSE;
         }
-        receiver.hand_over();
-        due = Instant::now() + PAUSE;
-    }
+    };
+    server.context.stop.run_until_cancelled(batches).await;
+    receiver.hand_over();
     if server.context.door.has_successor() {
         return;
     }
@@ -70,6 +78,35 @@ pub async fn serve(syslog: Arc<Syslog>, server: Arc<Server>, socket: UdpSocket) 
         if !is_full || Instant::now() >= deadline {
             return;
         }
+    }
+}
+
+/// Waits for datagrams. While the executor watches a socket, each one wakes a thread, even if no
+/// task waits for it. So the watch is ended for a pause.
+struct Watch<'a> {
+    socket: &'a UdpSocket,
+    registration: Option<AsyncFd<BorrowedFd<'a>>>,
+}
+
+impl Watch<'_> {
+    /// The socket must have been read until it was empty.
+    async fn arrival(&mut self) {
+        if self.registration.is_none() {
+            let socket = self.socket.as_fd();
+            // SAFETY: the descriptor is borrowed for as long as it is registered, so it stays open.
+            let registered = unsafe { AsyncFd::register_with_interest(socket, Interest::READABLE) };
+            self.registration = registered.ok();
+        }
+        match &self.registration {
+            Some(socket) => _ = socket.readable().await.map(|mut ready| ready.clear_ready()),
+            // The kernel is short of memory, which may pass.
+            None => sleep(PAUSE).await,
+        }
+    }
+
+    async fn pause_until(&mut self, due: Instant) {
+        self.registration = None;
+        sleep_until(due).await;
     }
 }
 
@@ -91,7 +128,7 @@ impl Receiver<'_> {
     fn gather(&mut self) -> bool {
         let (now, limit) = (Time::now(), self.syslog.max_frame_size);
         while self.size < GATHERED
-            && let Ok((len, address)) = self.socket.try_recv_from(&mut self.buffer)
+            && let Ok((len, address)) = self.socket.recv_from(&mut self.buffer)
         {
             if let Some((from, other)) = self.latest.take_if(|(from, _)| *from != address) {
                 self.collector.end(&other.stream);
