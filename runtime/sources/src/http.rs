@@ -1,6 +1,7 @@
 //! JSON and msgpack over HTTP. A request is answered once its events would survive a crash.
 
 use crate::collector::{self, Collector, Stream};
+use crate::door::Unread;
 use crate::listener::{self, Input, LAST_READS, Peer, Receipt, Server, Socket, Tags};
 use crate::{Context, Listener, Source};
 use bytes::Bytes;
@@ -11,12 +12,15 @@ use hyper::server::conn::http1;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use std::convert::Infallible;
+use std::future::poll_fn;
+use std::io::Cursor;
 use std::net::SocketAddr;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{self, Poll, ready};
 use std::time::Duration;
-use tokio::io::{AsyncRead, ReadBuf};
+use tokio::io::{AsyncRead, AsyncReadExt, ReadBuf};
 use tokio::time::{Instant, timeout};
 use weir_config::Options;
 use weir_event::format::{self, Format, Parser};
@@ -57,33 +61,51 @@ impl Listener for Http {
     }
 }
 
-async fn receive(source: Arc<Http>, peer: Peer, socket: Socket) {
-    let (source, peer) = (&*source, &peer);
+async fn receive(source: Arc<Http>, mut peer: Peer, mut socket: Socket) {
+    if let Some(unread) = peer.unread.take().filter(|unread| !unread.bytes.is_empty()) {
+        let (reader, writer) = tokio::io::split(socket);
+        socket = Box::pin(tokio::io::join(Cursor::new(unread.bytes).chain(reader), writer));
+    }
+    // Whether every request so far has been read to its end, and answered.
+    let (source, peer, is_between) = (&*source, &peer, &AtomicBool::new(true));
     let service = hyper::service::service_fn(move |request| async move {
         peer.set_awaited(None);
+        is_between.store(false, Relaxed);
         let answer = source.take(peer, request).await;
         // The body and its turns are given up first, so that a slow commit holds up no other.
         if let Ok(outcome) = &answer {
             peer.server.secured(outcome.receipt).await;
         }
         peer.set_awaited(Some(Instant::now()));
+        is_between.store(answer.is_ok(), Relaxed);
         Ok::<_, Infallible>(match answer {
             Ok(outcome) => outcome.response(),
             Err(refusal) => refusal.response(peer),
         })
     });
     peer.set_awaited(Some(Instant::now()));
-    let mut connection = pin!(
-        http1::Builder::new()
-            .timer(TokioTimer::new())
-            .header_read_timeout(source.listener.idle_timeout)
-            .half_close(true)
-            .max_buf_size(BUFFER)
-            .serve_connection(TokioIo::new(socket), service)
-    );
-    if peer.leave().run_until_cancelled(connection.as_mut()).await.is_none() {
-        connection.as_mut().graceful_shutdown();
-        let _ = timeout(LAST_READS.mul_f64(1.5), connection).await;
+    let mut connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(source.listener.idle_timeout)
+        .half_close(true)
+        .max_buf_size(BUFFER)
+        .serve_connection(TokioIo::new(socket), service);
+    if peer.leave().run_until_cancelled(&mut connection).await.is_some() {
+        return;
+    }
+    if !peer.server.context.door.passes_on() {
+        Pin::new(&mut connection).graceful_shutdown();
+    }
+    let may_pass = poll_fn(|context| match Pin::new(&mut connection).poll(context) {
+        Poll::Ready(_) => Poll::Ready(false),
+        Poll::Pending if is_between.load(Relaxed) && peer.server.context.door.passes_on() => {
+            Poll::Ready(true)
+        }
+        Poll::Pending => Poll::Pending,
+    });
+    if timeout(LAST_READS.mul_f64(1.5), may_pass).await == Ok(true) {
+        let http1::Parts { io, read_buf, .. } = connection.into_parts();
+        peer.pass_on(io.into_inner(), Unread { bytes: read_buf.into(), framer: None });
     }
 }
 

@@ -16,7 +16,7 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use weir_config::{Options, Result};
 use weir_event::format::Parser;
-use weir_event::{Batch, Limits, Pattern, PatternSet, Value};
+use weir_event::{Batch, Limits, PatternSet, Value};
 use weir_net::kafka::{check_topic, configure};
 use weir_store::{Stage, Values};
 
@@ -42,10 +42,9 @@ pub fn read(options: &mut Options, limits: Limits) -> Result<Source> {
     // A bare map has its time where a JSON object has.
     let format = tail::named_format(if is_msgpack { "json" } else { name }, options)?.0;
     let time_key = tail::time_key(options, &format)?;
-    let allowed = options.parse("allow-tags", |text| match text.trim() {
-        _ if !is_msgpack => Err("only `format msgpack` carries tags".into()),
-        "" => Err("`allow-tags` needs a pattern, such as \"app.**\"".into()),
-        text => PatternSet::new([&text.parse::<Pattern>()?]),
+    let allowed = options.parse("allow-tags", |text| match is_msgpack {
+        true => crate::listener::allowed_tags(text),
+        false => Err("only `format msgpack` carries tags".into()),
     })?;
     let starts = [("beginning", false), ("end", true)];
     Ok(Source::Reader(Arc::new(Kafka {

@@ -6,7 +6,7 @@ use std::pin::pin;
 use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::SemaphorePermit;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, timeout, timeout_at};
 
 /// At a stop, what has already arrived is read for at most this long.
 pub const LAST_READS: Duration = Duration::from_secs(1);
@@ -56,6 +56,10 @@ impl<'a, R: AsyncRead + Unpin> Input<'a, R> {
         let len = loop {
             match self.deadline {
                 Some(deadline) if Instant::now() > deadline => break 0,
+                // Its listener is only being replaced, so it may finish its request.
+                Some(deadline) if peer.server.context.door.passes_on() => {
+                    break timeout_at(deadline, self.read()).await.unwrap_or(0);
+                }
                 Some(_) => break timeout(QUIET, self.read()).await.unwrap_or(0),
                 None => match peer.leave().run_until_cancelled(self.read_in_turn()).await {
                     Some(len) => break len,
