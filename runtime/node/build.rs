@@ -1,8 +1,9 @@
 //! Builds the built-in modules, and writes the lists that embed them.
 
+use sha2::{Digest, Sha256};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
-use std::{env, fs};
+use std::{env, fs, io};
 
 const TARGET: &str = "wasm32-wasip2";
 
@@ -69,9 +70,10 @@ fn build() -> Result<(), Box<dyn std::error::Error>> {
     for (wanted, list) in [("filter", "builtin.rs"), ("output", "builtin_outputs.rs")] {
         let entries = modules.iter().filter(|(kind, _)| *kind == wanted).map(|(kind, name)| {
             let module = built.join(format!("weir_{kind}_{}.wasm", name.replace('-', "_")));
-            format!("({name:?}, include_bytes!({module:?})),")
+            let digest = hex::encode(Sha256::digest(fs::read(&module)?));
+            Ok(format!("({name:?}, ({digest:?}, include_bytes!({module:?}))),"))
         });
-        fs::write(out.join(list), format!("&[{}]", entries.collect::<String>()))?;
+        fs::write(out.join(list), format!("&[{}]", entries.collect::<io::Result<String>>()?))?;
     }
     Ok(())
 }

@@ -68,6 +68,9 @@ pub async fn drain(lane: Lane) {
     let (queue, retired) = (lane.queue(), &lane.life.retired);
     let mut feed = Feed::new(queue, Some(&lane));
     while let Some(chunk) = retired.run_until_cancelled(feed.next(STEP_SIZE)).await {
+        if !feed.is_caught_up() {
+            let_others_run();
+        }
         let (seat, mut work) = (lane.seat(), lane.node.sequencer.begin());
         work.step.acknowledge(queue, chunk.end);
         pass_on(&seat, Batch::joined(chunk.batches), &mut work).await;
@@ -76,6 +79,12 @@ pub async fn drain(lane: Lane) {
         }
         tokio::task::consume_budget().await;
     }
+}
+
+/// Tokio keeps the task that was woken last, here the queue's writer, for the thread that woke it.
+/// Another task takes that place, so that the writer can run on another core during a long step.
+fn let_others_run() {
+    tokio::spawn(async {});
 }
 
 /// Ticks a filter whenever its current version asks for that, until the node drains.

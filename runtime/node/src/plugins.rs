@@ -21,7 +21,8 @@ use weir_sandbox::{
 };
 use weir_store::Store;
 
-type Builtin = &'static [(&'static str, &'static [u8])];
+/// Names, each with a digest and bytes. Those are never paged in if the cache has their code.
+type Builtin = &'static [(&'static str, (&'static str, &'static [u8]))];
 
 static BUILTIN_FILTERS: Builtin = include!(concat!(env!("OUT_DIR"), "/builtin.rs"));
 pub static BUILTIN_OUTPUTS: Builtin = include!(concat!(env!("OUT_DIR"), "/builtin_outputs.rs"));
@@ -272,7 +273,11 @@ impl<'a> Starter<'a> {
     ) -> Result<Version, Error> {
         let later = Version::Suspended(None, uploads::LOADING.into());
         let Some(store) = self.store.filter(|_| self.old.is_some()) else { return Ok(later) };
-        let read = || store.read_module(digest).map(Bytes::from).map_err(|error| error.to_string());
+        let read = || {
+            let bytes = store.read_module(digest).map_err(|error| error.to_string())?;
+            let actual = Module::digest_of(&bytes);
+            Ok((bytes.into(), actual))
+        };
         let loaded = self.load(component, Path::new(digest), read).await;
         let Some(module) = loaded.ok().filter(|module| module.digest == digest) else {
             return Ok(later);
@@ -320,14 +325,15 @@ impl<'a> Starter<'a> {
     /// A built-in, or the module in a file.
     async fn module(&mut self, component: &Component, world: World) -> Result<Arc<Module>, Error> {
         let Some(path) = component.module_file() else {
-            let (role, bytes) = match world {
+            let (role, (digest, bytes)) = match world {
                 World::Output => ("output", component.native("output", BUILTIN_OUTPUTS, &[])?),
                 _ => ("filter", component.native("filter", BUILTIN_FILTERS, &["exec"])?),
             };
             let key = Path::new(role).join(component.label());
-            return self.load(component, &key, || Ok(Bytes::from_static(bytes))).await;
+            return self.load(component, &key, || Ok((bytes.into(), digest.into()))).await;
         };
-        let module = self.load(component, path, || read(path)).await?;
+        let digested = |bytes: Bytes| (bytes.clone(), Module::digest_of(&bytes));
+        let module = self.load(component, path, || read(path).map(digested)).await?;
         match &component.kind {
             Kind::File { sha256: Some(pinned), .. }
                 if !pinned.eq_ignore_ascii_case(&module.digest) =>
@@ -344,11 +350,10 @@ impl<'a> Starter<'a> {
         &mut self,
         component: &Component,
         key: &Path,
-        read: impl FnOnce() -> Result<Bytes, String>,
+        read: impl FnOnce() -> Result<(Bytes, String), String>,
     ) -> Result<Arc<Module>, Error> {
         if !self.modules.contains_key(key) {
-            let bytes = read().map_err(|error| component.place().error(error))?;
-            let digest = Module::digest_of(&bytes);
+            let (bytes, digest) = read().map_err(|error| component.place().error(error))?;
             let module = self.sandbox.load(bytes, digest, None).await;
             self.modules.insert(
                 key.into(),
