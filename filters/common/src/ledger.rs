@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::rc::Rc;
+use weir::bindings::weir::plugin::state as host;
 use weir::{Result, Time, state};
 
 /// How many keys may have to go for one new one, which bounds what an event can cause.
@@ -19,8 +20,9 @@ struct Entry {
 }
 
 /// Each key's numbers have a fixed size, and their room in the state is taken when the key is
-/// new, so saving cannot fail. An undone change would leave the two apart, so a filter must not
-/// return an error for an event after it has called [`Ledger::update`].
+/// new, so saving cannot fail. It writes to the host directly, which spares the reads that the
+/// SDK makes to undo a change. So a filter must not return an error for an event after it has
+/// called [`Ledger::update`].
 #[derive(Default)]
 pub struct Ledger {
     entries: HashMap<Key, Entry>,
@@ -29,10 +31,14 @@ pub struct Ledger {
     unsaved: Vec<Key>,
     /// The clock at the start of the call, and none before the first.
     now: Option<u64>,
+    /// The size of an entry that the state is known to have no room for.
+    refused_size: Option<usize>,
+    /// In this call.
+    evicted: u64,
 }
 
 fn encoded(numbers: &[u64]) -> Vec<u8> {
-    numbers.iter().flat_map(|number| number.to_le_bytes()).collect()
+    numbers.iter().map(|number| number.to_le_bytes()).collect::<Vec<_>>().into_flattened()
 }
 
 impl Ledger {
@@ -47,7 +53,7 @@ impl Ledger {
                 if value.len() % 8 == 0 && is_valid(&key, &numbers) {
                     self.insert(&key, numbers);
                 } else {
-                    state::delete(key);
+                    host::delete(&key);
                 }
             }
         }
@@ -78,18 +84,26 @@ impl Ledger {
         }
         let mut numbers: Box<[u64]> = vec![0; count].into();
         let result = change(&mut numbers);
+        let value = encoded(&numbers);
+        let size = key.len() + value.len();
+        let mut freed = 0;
         for attempt in 0.. {
-            if state::set(key, encoded(&numbers)).is_ok() {
+            let may_fit = self.refused_size.take() != Some(size);
+            if may_fit && host::set(key, &value).is_ok() {
                 self.insert(key, numbers);
+                // After an even swap, the state is as full as it was.
+                self.refused_size = (attempt == 1 && freed == size).then_some(size);
                 break;
             }
-            weir::host::count("evicted", 1);
+            self.evicted += 1;
             let Some(oldest) = self.order.pop_front_if(|_| attempt < MOST_EVICTED) else {
                 evict(key, &numbers);
                 break;
             };
-            state::delete(&oldest);
-            evict(&oldest, &self.entries.remove(&oldest).expect("it is in the order").numbers);
+            host::delete(&oldest);
+            let numbers = self.entries.remove(&oldest).expect("it is in the order").numbers;
+            freed = oldest.len() + size_of_val(&*numbers);
+            evict(&oldest, &numbers);
         }
         result
     }
@@ -99,8 +113,11 @@ impl Ledger {
         for key in self.unsaved.drain(..) {
             if let Some(entry) = self.entries.get_mut(&key) {
                 entry.is_saved = true;
-                state::set(key, encoded(&entry.numbers))?;
+                host::set(&key, &encoded(&entry.numbers))?;
             }
+        }
+        if self.evicted > 0 {
+            weir::host::count("evicted", std::mem::take(&mut self.evicted));
         }
         Ok(())
     }
@@ -109,13 +126,14 @@ impl Ledger {
     /// that are taken.
     pub fn expire(&mut self, mut take: impl FnMut(&[u8], &[u64], u64) -> bool) {
         let mut removed = 0;
+        self.refused_size = None;
         self.order.retain(|key| {
             let entry = &self.entries[key];
             let is_taken = removed < MOST_EXPIRED && take(key, &entry.numbers, entry.used_at);
             if is_taken {
                 removed += 1;
                 self.entries.remove(key);
-                state::delete(key);
+                host::delete(key);
             }
             !is_taken
         });

@@ -96,7 +96,13 @@ fn random_regexes_find_what_the_crate_finds() {
         };
         let mut ours: Regex = pattern.parse().unwrap();
         assert_eq!(ours.names().len(), theirs.captures_len(), "{pattern}");
-        (0..20).for_each(|_| compare(&mut ours, &theirs, &text(&mut random)));
+        for round in 1..=20 {
+            compare(&mut ours, &theirs, &text(&mut random));
+            // A new one has its whole allowance, so the backtracker gets most of the texts.
+            if round % 4 == 0 {
+                ours = pattern.parse().unwrap();
+            }
+        }
     }
 }
 

@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use weir_record::write::{self, MAP};
-use weir_record::{Encode, Field, Limits, Path, Pen, Raw, Reader, Record, Time, Value, is_same};
+use weir_record::{
+    Encode, Field, Limits, Path, Pen, Raw, Reader, Record, Time, Value, is_same, validate_record,
+};
 
 const UNTOUCHED: Range<usize> = Range { start: usize::MAX, end: 0 };
 
@@ -106,10 +108,6 @@ impl<'a> Event<'a> {
         if places.start < self.kept {
             self.touched = self.touched.start.min(places.start)..self.touched.end.max(places.end);
         }
-    }
-
-    fn touch_all(&mut self) {
-        (self.edited, self.kept, self.touched) = (true, self.fields.len(), 0..usize::MAX);
     }
 
     /// The tag that it is routed by.
@@ -241,17 +239,21 @@ impl<'a> Event<'a> {
     }
 
     /// Sets each field of a map, which is faster than setting them one by one. With
-    /// `preserve_existing`, it only adds those that the event lacks.
-    pub fn set_all(&mut self, map: Record, preserve_existing: bool) {
+    /// `preserve_existing`, it only adds those that the event lacks. It fails on any other value.
+    pub fn set_all(&mut self, map: Raw, preserve_existing: bool) -> Result<()> {
+        // SAFETY: it is a copy of a value.
+        let value = unsafe { Raw::trusted(self.arena.bytes(map.bytes())) }.value();
+        let wrong = || Error::new(format_args!("a map is needed, not {}", value.kind()));
         // The map's keys are distinct, so none need be looked for among those that it adds.
         let own = self.fields.len();
-        for field in self.arena.encode(Value::Map(map)).reader().peek_record().fields() {
+        for field in value.as_map().ok_or_else(wrong)?.fields() {
             match position(&self.fields[..own], field.key) {
                 Some(_) if preserve_existing => {}
                 Some(at) => self.replace_value(at, field.value),
                 None => self.push(field),
             }
         }
+        Ok(())
     }
 
     /// Removes a field, and returns its value.
@@ -267,7 +269,7 @@ impl<'a> Event<'a> {
         let count = self.fields.len();
         self.fields.retain(keep);
         if self.fields.len() < count {
-            self.touch_all();
+            (self.edited, self.kept, self.touched) = (true, self.fields.len(), 0..usize::MAX);
         }
     }
 
@@ -354,20 +356,15 @@ impl<'a> Event<'a> {
 
     /// Replaces the whole record with a serde type that serialises as a map.
     pub fn replace(&mut self, record: &impl Serialize) -> Result<()> {
-        self.fields = self.serialized(record)?.fields().collect();
-        self.touch_all();
-        Ok(())
+        let bytes = rmp_serde::to_vec_named(record)?;
+        let record = validate_record(&bytes, Limits::WIDEST)?;
+        self.retain(|_| false);
+        self.set_all(record, false)
     }
 
     /// Sets each field of a serde type that serialises as a map, and leaves the others alone.
     pub fn merge(&mut self, fields: &impl Serialize) -> Result<()> {
-        self.set_all(self.serialized(fields)?, false);
-        Ok(())
-    }
-
-    fn serialized(&self, value: &impl Serialize) -> Result<Record<'a>> {
-        let bytes = self.arena.bytes(&rmp_serde::to_vec_named(value)?);
-        Ok(weir_record::validate_record(bytes, Limits::WIDEST)?.reader().peek_record())
+        self.set_all(validate_record(&rmp_serde::to_vec_named(fields)?, Limits::WIDEST)?, false)
     }
 
     /// An event with this one's tag and time, and no fields.

@@ -95,9 +95,11 @@ fn edit(random: &mut Rng, event: &mut Event, plain: &mut Plain) {
             }
             9 => {
                 let (bytes, preserve) = (record(random), random.bool());
-                let map = validate_record(&bytes, Limits::WIDEST).unwrap().reader().peek_record();
-                event.set_all(map, preserve);
-                listed(map.fields()).into_iter().for_each(|it| plain.set(it.0, it.1, preserve));
+                let map = validate_record(&bytes, Limits::WIDEST).unwrap();
+                event.set_all(map, preserve).unwrap();
+                listed(map.reader().peek_record().fields())
+                    .into_iter()
+                    .for_each(|it| plain.set(it.0, it.1, preserve));
             }
             10 => {
                 plain.tag = random.choice(["a", "b"]).unwrap().into();

@@ -60,12 +60,16 @@ impl Finder {
         last[..rest.len()].copy_from_slice(rest);
         for Rule { regex, check, label, clue: (least, bytes) } in rules {
             let count = |chunk| bytes.among(chunk).count_ones() as usize;
+            if text.len() < *least {
+                continue;
+            }
             let mut seen = count(&last);
+            let has_enough = seen >= *least;
             let is_enough = |chunk| {
                 seen += count(chunk);
                 seen >= *least
             };
-            if count(&last) < *least && !chunks.iter().any(is_enough) {
+            if !has_enough && !chunks.iter().any(is_enough) {
                 continue;
             }
             regex.for_each(text, Detail::Bounds, |hit| {

@@ -4,7 +4,8 @@ use serde::{Deserialize, Deserializer, de};
 use std::cell::Cell;
 use std::ops::Range;
 use weir::{ConfigError, Events, Time};
-use weir_event::record::Reader;
+use weir_event::record::write::append;
+use weir_event::record::{Reader, is_same};
 use weir_event::{json, time};
 
 /// Where the event's time goes.
@@ -48,7 +49,7 @@ pub struct Lines {
     time_key: TimeKey,
     tag_key: Option<String>,
     separator: u8,
-    stamp: Stamp,
+    stamp_start: Option<Vec<u8>>,
     /// Each event's object, and then the separator.
     text: Vec<u8>,
     /// Where each event starts in the text, and where the last one ends.
@@ -62,36 +63,12 @@ fn member(key: &str, value: &str, out: &mut Vec<u8>) {
     out.push(b',');
 }
 
-/// Writes the time's member. Neighbours mostly share their second, so that part is kept.
-#[derive(Default)]
-struct Stamp {
-    second: Option<u32>,
-    /// Up to the fraction.
-    start: Vec<u8>,
-}
-
-impl Stamp {
-    const END: &[u8] = b"Z\",";
-
-    #[inline]
-    fn write(&mut self, key: &str, time: Time, out: &mut Vec<u8>) {
-        if self.second.replace(time.seconds()) != Some(time.seconds()) {
-            self.start.clear();
-            let text = format!("{:.0}", time::timestamp(time));
-            member(key, &text, &mut self.start);
-            self.start.truncate(self.start.len() - Stamp::END.len());
-        }
-        out.extend_from_slice(&self.start);
-        let mut nanos = time.subsec_nanos();
-        if nanos != 0 {
-            out.push(b'.');
-        }
-        while nanos != 0 {
-            out.push(b'0' + (nanos / 100_000_000) as u8);
-            nanos = nanos % 100_000_000 * 10;
-        }
-        out.extend_from_slice(Stamp::END);
-    }
+/// What comes before the time in its member.
+fn stamp_start(key: &str) -> Vec<u8> {
+    let mut start = Vec::new();
+    json::write_string(key, &mut start);
+    start.extend_from_slice(b":\"");
+    start
 }
 
 impl Lines {
@@ -104,10 +81,10 @@ impl Lines {
             return Err(ConfigError::at("tag-key", "the time goes in this field already"));
         }
         Ok(Lines {
+            stamp_start: time_key.name().map(stamp_start),
             time_key,
             tag_key,
             separator,
-            stamp: Stamp::default(),
             text: vec![],
             bounds: vec![0],
         })
@@ -124,10 +101,10 @@ impl Lines {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     fn push(&mut self, tag: &str, time: Time, reader: &mut Reader) {
         let out = &mut self.text;
-        let (time_key, tag_key) = (self.time_key.name(), self.tag_key.as_deref());
+        let tag_key = self.tag_key.as_deref();
         let has_own_time = Cell::new(false);
         out.push(b'{');
         json::write_fields(reader, out, |key| {
@@ -136,13 +113,15 @@ impl Lines {
                     has_own_time.set(true);
                     false
                 }
-                TimeKey::Named(name) => key == name,
+                TimeKey::Named(name) => is_same(key.as_bytes(), name.as_bytes()),
                 _ => false,
             };
-            is_time || Some(key) == tag_key
+            is_time || tag_key.is_some_and(|name| is_same(key.as_bytes(), name.as_bytes()))
         });
-        if let Some(key) = time_key.filter(|_| !has_own_time.get()) {
-            self.stamp.write(key, time, out);
+        if let Some(start) = self.stamp_start.as_ref().filter(|_| !has_own_time.get()) {
+            append(out, start);
+            time::write(time, out);
+            out.extend_from_slice(b"\",");
         }
         if let Some(key) = tag_key {
             member(key, tag, out);

@@ -126,7 +126,7 @@ impl Filter for Parse {
                 "`{field}` has more than {MOST_FIELDS} fields: use `into`"
             )));
         }
-        event.set_all(entry.record(), config.preserve_existing);
+        event.set_all(entry.raw_record(), config.preserve_existing)?;
         Ok(Verdict::Keep)
     }
 }

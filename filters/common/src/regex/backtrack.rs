@@ -36,8 +36,8 @@ pub struct Search<'a> {
     /// The start and end of each group.
     pub slots: &'a mut [usize],
     pub choices: &'a mut Vec<Choice>,
-    /// One unit is one step, or sixteen bytes of a run.
-    pub allowance: &'a mut isize,
+    /// One unit is one step, or 64 bytes of a run.
+    pub allowance: isize,
 }
 
 impl Search<'_> {
@@ -85,7 +85,7 @@ impl Search<'_> {
         let Search { program, text, .. } = *self;
         let (bytes, mut index) = (text.as_bytes(), 0);
         loop {
-            *self.allowance -= 1;
+            self.allowance -= 1;
             let here = index;
             index += 1;
             match &program.steps[here] {
@@ -93,10 +93,10 @@ impl Search<'_> {
                     at += literal.len();
                     continue;
                 }
-                Step::Literal(literal) => *self.allowance -= (literal.len() / 16) as isize,
+                Step::Literal(literal) => self.allowance -= (literal.len() / 16) as isize,
                 Step::Run(run) => {
                     let (last, count) = run.class.run(text, at, run.most);
-                    *self.allowance -= ((last - at) / 16) as isize;
+                    self.allowance -= ((last - at) / 64) as isize;
                     // A later start within this run could only end it in the same places.
                     if program.opening_run == Some(here) {
                         *tried = last;
@@ -124,7 +124,7 @@ impl Search<'_> {
                     }
                     continue;
                 }
-                Step::Jump(_) if *self.allowance < 0 || self.choices.len() > MOST_CHOICES => {
+                Step::Jump(_) if self.allowance < 0 || self.choices.len() > MOST_CHOICES => {
                     return Err(GaveUp);
                 }
                 Step::Jump(target) => {
@@ -142,7 +142,7 @@ impl Search<'_> {
                 Step::Look(_) => {}
                 Step::Match => return Ok(Some(at)),
             }
-            if *self.allowance < 0 {
+            if self.allowance < 0 {
                 return Err(GaveUp);
             }
             let Some(resumed) = self.back_up() else { return Ok(None) };
@@ -196,7 +196,7 @@ impl Search<'_> {
                 self.choices.push(Choice::End { step, first, last });
                 return Some(end);
             }
-            *self.allowance -= 1;
+            self.allowance -= 1;
         }
         None
     }

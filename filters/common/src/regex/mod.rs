@@ -2,8 +2,8 @@
 //!
 //! Most such regexes are literals and runs of one class, and fit a line at the first try or not at
 //! all. A backtracker that scans runs with vectors does those many times faster than automata,
-//! above all where groups are wanted. But it can take exponential time, so it gets an allowance in
-//! proportion to the text, and the crate takes over when that runs out.
+//! above all where groups are wanted. But others it does slowly, or in exponential time. So each
+//! text earns it the work that the automata would take, and they take over while that is spent.
 
 mod backtrack;
 mod class;
@@ -19,12 +19,18 @@ use std::str::FromStr;
 const UNSET: usize = usize::MAX;
 /// Up to this [`weight`], the crate's limit on size cannot refuse a regex.
 const SURELY_SMALL: usize = 8000;
+/// The most of its allowance that the backtracker can save up for a hard text.
+const MOST_SAVED: isize = 4096;
+/// After it has given up on a text, it sits out this many like it.
+const PENALTY: isize = 16;
 
 pub struct Regex {
     pattern: String,
     /// Of each group, the whole match being the first.
     names: Vec<Option<String>>,
     program: Option<Program>,
+    /// In the units of [`Search::allowance`].
+    allowance: isize,
     choices: Vec<Choice>,
     slots: Vec<usize>,
     /// Built when first needed, since that takes milliseconds and megabytes.
@@ -51,16 +57,9 @@ pub enum Detail {
     Groups,
 }
 
-impl Detail {
-    /// About the work that the automata would take for it.
-    fn allowance(self, text: &str) -> isize {
-        let len = text.len().min(1 << 26) as isize;
-        match self {
-            Detail::Presence => 256 + len / 2,
-            Detail::Bounds => 256 + len,
-            Detail::Groups => 1024 + 8 * len,
-        }
-    }
+/// About what the automata take to pass over a text once.
+fn one_pass(len: usize) -> isize {
+    10 + (len / 8).min(1 << 24) as isize
 }
 
 /// The groups of one match.
@@ -93,6 +92,7 @@ impl FromStr for Regex {
             automata: (weight(&hir) > SURELY_SMALL).then(|| Automata::new(pattern)).transpose()?,
             program: Program::new(&hir),
             pattern: pattern.into(),
+            allowance: MOST_SAVED,
             choices: Vec::new(),
             slots: vec![UNSET; 2 * names.len()],
             names,
@@ -128,21 +128,23 @@ impl Regex {
 
     #[inline]
     pub fn is_match(&mut self, text: &str) -> bool {
-        self.search(text, 0, Detail::Presence, &mut Detail::Presence.allowance(text))
+        self.earn(text);
+        self.search(text, 0, Detail::Presence)
     }
 
     /// The groups of the first match.
     #[inline]
     pub fn groups(&mut self, text: &str) -> Option<Groups<'_>> {
-        let found = self.search(text, 0, Detail::Groups, &mut Detail::Groups.allowance(text));
-        found.then_some(Groups(&self.slots))
+        self.earn(text);
+        self.search(text, 0, Detail::Groups).then_some(Groups(&self.slots))
     }
 
     /// Visits each match. `detail` is at least [`Detail::Bounds`].
     #[inline]
     pub fn for_each(&mut self, text: &str, detail: Detail, mut visit: impl FnMut(Groups)) {
-        let (mut at, mut last_end, mut allowance) = (0, None, detail.allowance(text));
-        while at <= text.len() && self.search(text, at, detail, &mut allowance) {
+        self.earn(text);
+        let (mut at, mut last_end) = (0, None);
+        while at <= text.len() && self.search(text, at, detail) {
             let whole = Groups(&self.slots).whole();
             // An empty match does not count where another has ended.
             if last_end.replace(whole.end) == Some(whole.end) {
@@ -150,24 +152,39 @@ impl Regex {
                 continue;
             }
             visit(Groups(&self.slots));
-            // The automata too pay for each match.
-            (at, allowance) = (whole.end, if allowance < 0 { allowance } else { allowance + 16 });
+            at = whole.end;
         }
     }
 
-    fn search(&mut self, text: &str, at: usize, detail: Detail, allowance: &mut isize) -> bool {
-        if let Some(program) = self.program.as_ref().filter(|_| *allowance >= 0) {
-            let (slots, choices) = (&mut self.slots[..], &mut self.choices);
-            // A copy of its own can stay in a register.
-            let mut left = *allowance;
-            let found = Search { program, text, slots, choices, allowance: &mut left }.find(at);
-            *allowance = left;
-            match found {
-                Ok(found) => return found,
-                Err(GaveUp) => *allowance = -1,
-            }
+    #[inline]
+    fn earn(&mut self, text: &str) {
+        self.allowance = self.allowance.min(MOST_SAVED) + one_pass(text.len());
+    }
+
+    #[inline(never)]
+    fn search(&mut self, text: &str, at: usize, detail: Detail) -> bool {
+        let found = self.backtrack(text, at);
+        let found = found.unwrap_or_else(|| self.search_by_automata(text, at, detail));
+        if found && detail != Detail::Presence {
+            // They go over a match again for its start, and several times as slowly for its groups.
+            let passes = if detail == Detail::Groups { 8 } else { 1 };
+            let earned = passes * one_pass(Groups(&self.slots).whole().len());
+            self.allowance = self.allowance.saturating_add(earned);
         }
-        self.search_by_automata(text, at, detail)
+        found
+    }
+
+    #[inline(always)]
+    fn backtrack(&mut self, text: &str, at: usize) -> Option<bool> {
+        let program = self.program.as_ref().filter(|_| self.allowance > 0)?;
+        let Regex { slots, choices, allowance, .. } = self;
+        let mut search = Search { program, text, slots, choices, allowance: *allowance };
+        let found = search.find(at);
+        *allowance = match found {
+            Ok(_) => search.allowance,
+            Err(GaveUp) => -PENALTY * one_pass(text.len()),
+        };
+        found.ok()
     }
 
     #[inline(never)]
