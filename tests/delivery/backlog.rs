@@ -1,20 +1,14 @@
 //! A long outage, and a disk that is really full.
 
-use crate::{adds_up, block, files, numbered, setting, unblock};
+use crate::{adds_up, files, numbered, unblock};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
 use std::process::Command;
 use std::time::Instant;
-use weir_test_support::{Node, Ran, Scratch, until};
+use weir_test_support::{Node, Ran, Scratch, setting, until};
 
 /// The size of one of [`numbered`]'s lines.
 const LINE: u64 = 80;
-
-fn peak_memory(node: &Node) -> u64 {
-    let status = fs::read_to_string(format!("/proc/{}/status", node.child.id())).unwrap();
-    let kib = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap();
-    kib.parse::<u64>().unwrap() >> 10
-}
 
 #[track_caller]
 fn has_all(scratch: &Scratch, name: &str, count: usize) {
@@ -37,13 +31,13 @@ fn a_dead_outputs_backlog_takes_no_memory_delays_no_other_and_drains_whole() {
             output file id=dead { path "dead/out.log"; format text; }
         }"#,
     );
-    block(&scratch, "dead");
+    scratch.block("dead");
     let node = scratch.start();
     for round in 0..rounds {
         scratch.append("in.log", numbered(round * ROUND..(round + 1) * ROUND));
         node.await_stage("live", |live| live["out"] == (round + 1) * ROUND);
     }
-    let (count, dead, filling) = (rounds * ROUND, node.stage("dead"), peak_memory(&node));
+    let (count, dead, filling) = (rounds * ROUND, node.stage("dead"), node.peak_mebibytes());
     assert_eq!(dead["held"], count);
     node.kill();
 
@@ -57,7 +51,7 @@ fn a_dead_outputs_backlog_takes_no_memory_delays_no_other_and_drains_whole() {
     until("the segments to go", || {
         files(&scratch.path("weir-data/queues")).is_empty().then_some(())
     });
-    let (drain, draining) = (start.elapsed(), peak_memory(&node));
+    let (drain, draining) = (start.elapsed(), node.peak_mebibytes());
     println!(
         "{} bytes queued in {filling} MiB; ready after {restart:?}; drained after {drain:?} in {draining} MiB",
         dead["held_bytes"]
@@ -177,7 +171,7 @@ fn a_disk_that_a_backlog_has_filled_is_freed_by_its_outputs_return() {
             on_small_disk(r#"output file { path "dead/out"; format text; roll { age "1h"; }; }"#);
         let _disk = SmallDisk::new(&scratch, size);
         let count = size.trim_end_matches('m').parse::<usize>().unwrap() * 12_000;
-        block(&scratch, "dead");
+        scratch.block("dead");
         scratch.write("in.log", numbered(0..count));
         let mut node = scratch.start();
         await_pause(&node);
@@ -202,7 +196,7 @@ fn a_stop_fails_if_a_memory_queue_cannot_be_saved() {
     }
     let scratch = on_small_disk(r#"output file id=out { path "dead/out"; queue memory; }"#);
     let disk = SmallDisk::new(&scratch, "8m");
-    block(&scratch, "dead");
+    scratch.block("dead");
     scratch.write("in.log", numbered(0..1000));
     let mut node = scratch.start();
     node.await_stage("out", |out| out["held"] == 1000 && out["problem"].is_string());

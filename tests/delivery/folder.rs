@@ -1,6 +1,6 @@
 //! The data folder's lock, mode and version, and damage to its journal.
 
-use crate::{block, files, numbered, unblock};
+use crate::{files, numbered, unblock};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use weir_test_support::Scratch;
@@ -24,7 +24,7 @@ fn only_its_user_can_read_it() {
     // As a package or a volume leaves it.
     fs::create_dir(scratch.path("weir-data")).unwrap();
     scratch.write("in.log", "one\n");
-    block(&scratch, "out");
+    scratch.block("out");
     let node = scratch.start();
     node.await_stage("out", |out| out["held"] == 1);
     node.stop();
@@ -70,7 +70,7 @@ fn either_journal_file_will_do_after_a_clean_stop() {
 #[test]
 fn a_flipped_byte_in_the_journal_costs_one_batch_and_is_reported() {
     let scratch = Scratch::new(CONFIG);
-    block(&scratch, "out");
+    scratch.block("out");
     let node = scratch.start();
     for batch in 1..=3 {
         scratch.append("in.log", numbered(batch - 1..batch));

@@ -19,11 +19,6 @@ fn numbered(numbers: Range<usize>) -> String {
     numbers.map(|number| format!("line {number:09} {rest}\n")).collect()
 }
 
-/// Makes an output dead, with a link to nowhere in place of its folder.
-fn block(scratch: &Scratch, folder: &str) {
-    std::os::unix::fs::symlink("nowhere", scratch.path(folder)).unwrap();
-}
-
 fn unblock(scratch: &Scratch, folder: &str) {
     std::fs::remove_file(scratch.path(folder)).unwrap();
 }
@@ -46,11 +41,6 @@ fn adds_up(node: &Node) {
         }
         None
     });
-}
-
-/// A number from the environment, for the tests that have a long form.
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |text| text.parse().expect(name))
 }
 
 /// The files below a folder, by name.

@@ -1,6 +1,6 @@
 //! The `file` and `stdout` outputs.
 
-use crate::{adds_up, block, content, files, numbered, unblock};
+use crate::{adds_up, content, files, numbered, unblock};
 use std::fs;
 use weir_test_support::{Scratch, json, until};
 
@@ -211,7 +211,7 @@ fn an_id_that_comes_back_with_a_new_queue_skips_no_event() {
     scratch.once().exits(0);
     scratch.weir(&["queue", "drop", "out"]).exits(0);
     fs::remove_dir_all(scratch.path("out")).unwrap();
-    block(&scratch, "out");
+    scratch.block("out");
     scratch.append("in.log", numbered(10..30));
     let node = scratch.start();
     node.await_stage("out", |out| out["held"] == 20 && out["problem"].is_string());
@@ -280,8 +280,7 @@ fn two_outputs_cannot_share_a_path_however_it_is_spelt() {
     scratch.write("in.log", "access\n");
     fs::create_dir(scratch.path("out")).unwrap();
     let node = scratch.start();
-    let letters =
-        until("a dead letter", || Some(scratch.dead_letters()).filter(|all| !all.is_empty()));
+    let letters = scratch.await_letters(1);
     assert!(letters[0]["reason"].as_str().unwrap().contains("another output writes to it"));
     node.stop();
     assert_eq!(scratch.lines("out/web.access").len(), 1);

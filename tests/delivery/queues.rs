@@ -1,6 +1,6 @@
 //! Queues: their options, back-pressure, retries, damage, stops and `weir queue`.
 
-use crate::{adds_up, block, files, numbered, unblock};
+use crate::{adds_up, files, numbered, unblock};
 use std::fs;
 use std::io::Write;
 use std::net::TcpStream;
@@ -17,7 +17,7 @@ fn with_dead_output(queue: &str) -> Scratch {
             output file id=dead {{ path "dead/out.log"; format text; {queue} }}
         }}"#
     ));
-    block(&scratch, "dead");
+    scratch.block("dead");
     scratch
 }
 
@@ -229,7 +229,7 @@ fn a_full_intake_queue_stops_the_reading_until_there_is_room() {
         .replace("FILTER", "")
         .replace(r#"path "out.log";"#, r#"path "dead/out.log"; queue { max-size "100KiB"; };"#);
     let (scratch, all) = (Scratch::new(&config), numbered(0..100_000));
-    block(&scratch, "dead");
+    scratch.block("dead");
     let node = scratch.start();
     let (mut stream, text) = (TcpStream::connect(node.address("in")).unwrap(), all.clone());
     let sender = std::thread::spawn(move || stream.write_all(text.as_bytes()).unwrap());
@@ -250,7 +250,7 @@ fn an_output_that_is_down_for_3000_batches_has_one_back_off_and_then_drains() {
     let all: String = (0..3000).map(|n| format!("{{\"n\":{n}}}\n")).collect();
     for restarts in [false, true] {
         let (scratch, start) = (Scratch::new(config), Instant::now());
-        block(&scratch, "dead");
+        scratch.block("dead");
         scratch.write("in.log", &all);
         let mut node = scratch.start();
         let retries = |dead: &Value| dead["other"]["retries"].as_u64().unwrap_or(0);

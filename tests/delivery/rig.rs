@@ -3,7 +3,7 @@
 //! `WEIR_FAULTS` is the number of faults in each test, and `WEIR_SEED` chooses them.
 
 use crate::disk::Disk;
-use crate::{block, content, files, setting, unblock};
+use crate::{content, files, unblock};
 use fastrand::Rng;
 use rustix::process::{Pid, Signal, kill_process};
 use std::fs;
@@ -12,7 +12,7 @@ use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::{scope, sleep};
 use std::time::Duration;
-use weir_test_support::{Ran, Scratch, until};
+use weir_test_support::{Ran, Scratch, setting, until};
 
 const LOGS: [&str; 2] = ["one", "two"];
 const PLAIN: &str = r#"path "disk/b/all.jsonl""#;
@@ -193,7 +193,7 @@ impl Rig {
         let (seed, faults) = (setting("WEIR_SEED", 1), setting("WEIR_FAULTS", 12));
         let mut rng = Rng::with_seed(seed);
         if backlog {
-            block(&self.scratch, "disk/b");
+            self.scratch.block("disk/b");
         }
         self.meet_the_logs(10);
         self.add(if backlog { 20_000 } else { 1 });
@@ -245,7 +245,7 @@ fn a_filters_state_stays_in_step_with_the_events_of_two_sources() {
 fn the_rig_fails_when_any_kind_of_sync_is_taken_out() {
     let cut_without = |skipped| {
         let mut rig = Rig::new(PLAIN).on_disk(skipped);
-        block(&rig.scratch, "disk/b");
+        rig.scratch.block("disk/b");
         rig.meet_the_logs(100);
         rig.disk.as_ref().unwrap().cut_power(None);
         unblock(&rig.scratch, "disk/b");

@@ -1,14 +1,7 @@
 //! Which files are read, from where, and how their bytes become lines.
 
 use crate::{await_messages, config, messages, read, shell, tail, texts, unprivileged};
-use std::io::Write;
-use weir_test_support::{Ran, Scratch, json, until};
-
-fn gzip(content: &str) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(content.as_bytes()).unwrap();
-    encoder.finish().unwrap()
-}
+use weir_test_support::{Ran, Scratch, gzip, json, until};
 
 fn sorted(mut lines: Vec<String>) -> Vec<String> {
     lines.sort();

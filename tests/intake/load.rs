@@ -2,12 +2,12 @@
 //!
 //! `WEIR_TEST_SECONDS` sets how long the writers go on.
 
-use crate::{setting, shell, texts};
+use crate::{shell, texts};
 use std::fs::File;
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
-use weir_test_support::{Scratch, until, weir};
+use weir_test_support::{Scratch, setting, until, weir};
 
 const LINES_PER_SECOND: u64 = 50_000;
 

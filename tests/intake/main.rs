@@ -66,8 +66,3 @@ fn unprivileged(scratch: &Scratch) -> std::process::Command {
     command.arg(weir()).args(["run", "weir.kdl"]);
     command
 }
-
-/// A whole number from the environment, for a longer run than the usual one.
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |value| value.parse().unwrap())
-}

@@ -1,6 +1,6 @@
 //! Random input from a fixed seed, which `WEIR_TEST_SEED` changes.
 
-use crate::{config, setting, texts};
+use crate::{config, texts};
 use fastrand::Rng;
 use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
@@ -9,7 +9,7 @@ use weir_event::format::{
 };
 use weir_event::time::{self, TimeReader};
 use weir_event::{Builder, Limits, Time};
-use weir_test_support::{Scratch, Value, json};
+use weir_test_support::{Scratch, Value, json, setting};
 
 const ROUNDS: usize = 3000;
 

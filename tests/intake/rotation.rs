@@ -3,6 +3,7 @@
 
 use crate::{await_messages, messages, shell, tail};
 use rustix::process::{Pid, Signal, kill_process};
+use weir_test_support::setting;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Reader {
@@ -272,7 +273,7 @@ fn polling_alone_follows_a_rotation() {
 #[test]
 fn any_mix_of_rotations_and_crashes_loses_and_repeats_nothing() {
     const WAYS: [&str; 3] = ["create", "nocreate", "copytruncate"];
-    let mut rng = fastrand::Rng::with_seed(crate::setting("WEIR_TEST_SEED", 1));
+    let mut rng = fastrand::Rng::with_seed(setting("WEIR_TEST_SEED", 1));
     for glob in ["a.log", "a.log*"] {
         for compression in ["", "compress", "compress delaycompress"] {
             let scratch = tail(&format!("path {glob:?}"));

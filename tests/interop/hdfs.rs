@@ -1,12 +1,11 @@
 //! `output hdfs` against a real cluster, read back with Hadoop's own client.
 
 use crate::hdfs_cluster::{Cluster, File};
-use crate::server::free_port;
 use rustix::process::{Pid, Signal, kill_process};
 use std::io::Write;
 use std::net::TcpStream;
 use std::ops::Range;
-use weir_test_support::{Node, Ran, Scratch, Value, json, root, until};
+use weir_test_support::{Node, Ran, Scratch, Value, free_port, json, root, until};
 
 /// A node that sends `in.log` to the output `out`.
 fn with_output(format: &str, path: &str, options: &str) -> Scratch {
@@ -39,11 +38,6 @@ pub fn listing(files: &[File]) -> Vec<(String, &str)> {
 #[track_caller]
 fn await_delivery(node: &Node, events: usize) {
     node.await_stage("out", |stage| stage["out"] == events);
-}
-
-#[track_caller]
-fn await_problem(node: &Node, words: &str) {
-    node.await_stage("out", |stage| stage["problem"].as_str().is_some_and(|it| it.contains(words)));
 }
 
 /// Waits until the folder's finished files hold just these lines: in order, whole, and each once.
@@ -193,7 +187,7 @@ fn a_missing_permission_is_waited_out_and_a_user_can_be_named() {
     let scratch = with_output("text", &url, r#"user logger; roll { idle "200ms"; }"#);
     scratch.write("in.log", "kept\n");
     let node = scratch.start();
-    await_problem(&node, "Permission denied");
+    node.await_problem("out", "Permission denied");
     cluster.command("give-away /owned");
     await_exactly(&cluster, "/owned", "kept\n");
     assert_eq!(cluster.files("/owned")[0].owner, "logger");
@@ -299,7 +293,7 @@ fn outages_in_mid_stream_lose_and_repeat_nothing_and_the_backlog_drains() {
     send();
     cluster.command("stop-data-node 1");
     send();
-    await_problem(&node, "cannot write /outages/");
+    node.await_problem("out", "cannot write /outages/");
     cluster.command("start-data-node 0");
     cluster.command("start-data-node 1");
     await_exactly(&cluster, "/outages", &lines(0..sent.get()));
@@ -309,7 +303,7 @@ fn outages_in_mid_stream_lose_and_repeat_nothing_and_the_backlog_drains() {
     send();
     cluster.server.as_ref().unwrap().signal(Signal::STOP);
     send();
-    await_problem(&node, "no answer within 5s");
+    node.await_problem("out", "no answer within 5s");
     node.stop();
     cluster.server.as_ref().unwrap().signal(Signal::CONT);
     let node = scratch.start();
@@ -321,7 +315,7 @@ fn outages_in_mid_stream_lose_and_repeat_nothing_and_the_backlog_drains() {
     send();
     cluster.server.take().unwrap().kill();
     send();
-    await_problem(&node, "refused");
+    node.await_problem("out", "refused");
     node.kill();
     let _node = scratch.start();
     send();

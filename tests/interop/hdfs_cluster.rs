@@ -1,11 +1,11 @@
 //! The HDFS cluster that the tests share, and Hadoop's own client.
 
 use crate::install;
-use crate::server::{Server, free_port};
+use crate::server::Server;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::sync::{LazyLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
-use weir_test_support::{Scratch, root, until};
+use weir_test_support::{Scratch, free_port, root, until};
 
 const ARTIFACTS: &[&str] = &[
     "org.apache.hadoop:hadoop-client-minicluster:3.4.1",

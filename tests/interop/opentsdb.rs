@@ -1,11 +1,11 @@
 //! The `opentsdb` output against OpenTSDB on HBase, read back through its query API.
 
 use crate::install::{java, maven};
-use crate::server::{Server, free_port};
+use crate::server::Server;
 use std::collections::BTreeMap;
 use std::process::Command;
 use std::sync::LazyLock;
-use weir_test_support::{Ran, Scratch, Value, json, root, until};
+use weir_test_support::{Ran, Scratch, Value, free_port, json, root, until};
 
 /// The start of a minute, in epoch seconds: 2026-03-04T05:06:00Z.
 const T: u64 = 1_772_600_760;

@@ -1,28 +1,16 @@
 //! Runs a real server on loopback, for no longer than the tests run.
 
 use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal};
-use std::collections::HashSet;
 use std::fs::{self, File};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::sync::{LazyLock, Mutex, mpsc};
+use std::sync::{LazyLock, mpsc};
 use std::time::{Duration, Instant};
 
 /// Long enough for a JVM to start on a busy machine.
 const PATIENCE: Duration = Duration::from_secs(300);
-
-/// A loopback port that nobody listens on, and that no other test is given.
-///
-/// It lies below the ports that the kernel hands out, so it stays free while a server restarts.
-pub fn free_port() -> u16 {
-    static GIVEN: LazyLock<Mutex<HashSet<u16>>> = LazyLock::new(Mutex::default);
-    let mut given = GIVEN.lock().unwrap();
-    std::iter::repeat_with(|| fastrand::u16(10_000..32_000))
-        .find(|&port| given.insert(port) && TcpListener::bind(("127.0.0.1", port)).is_ok())
-        .unwrap()
-}
 
 /// A child process. It is killed when this is dropped, or else when the test program ends.
 pub struct Server {

@@ -1,6 +1,6 @@
 //! `weir new`, `build`, `test` and `bench`, apart from what the suite does in each language.
 
-use crate::suite::{build, command, feed, run, through, with_module};
+use crate::suite::{build, command, run, through, with_module};
 use std::fs;
 use weir_test_support::{Ran, Scratch, json, json_lines, root};
 
@@ -102,7 +102,7 @@ fn dead_letters_serve_as_input_with_the_nodes_own_configuration() {
     let scratch = with_module("rust", "filter", &through(filters.lines().next().unwrap(), ""));
     let time = "2026-03-04T05:06:07.123456789Z";
     let record = json!({"do": "reject", "time": time, "id": u64::MAX});
-    feed(&scratch, [&record]);
+    scratch.feed([&record]);
     scratch.once().exits(3);
     let letters = scratch.weir(&["dead-letters", "list", "--json"]).exits(0);
     scratch.write("letters", letters.replace("\"reject\"", "\"label\""));
@@ -195,7 +195,7 @@ fn a_source_is_polled_as_often_as_asked() {
 fn a_plain_program_is_built_and_tested_with_its_arguments() {
     let module = build("rust", "tests/languages/rust/command.rs", &["--command"]);
     let scratch = Scratch::new("filter exec { module (upload)it; args noise }");
-    feed(&scratch, ["secret", "noise"].map(|word| json!({"word": word})));
+    scratch.feed(["secret", "noise"].map(|word| json!({"word": word})));
     let words = |flags: &[&str]| {
         let mut test = scratch.command(&["test", "--input", "in.jsonl"]);
         let results = json_lines(&Ran::of(test.arg(&module).args(flags)).exits(0));
@@ -230,7 +230,7 @@ fn source_is_pushed_and_a_compilers_error_changes_nothing() {
     push("it").fails("mismatched types");
     let unknown = push("other");
     assert!(unknown.code == Some(1) && !unknown.stderr.contains("mismatched"), "{unknown:?}");
-    feed(&scratch, [json!({"remote_addr": "10.1.2.3", "status": 404})]);
+    scratch.feed([json!({"remote_addr": "10.1.2.3", "status": 404})]);
     assert_eq!(scratch.await_records("out.jsonl", 1)[0]["remote_addr"], "10.1.2.0");
     node.stop();
 }

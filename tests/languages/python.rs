@@ -1,7 +1,7 @@
 //! The Python SDK, and plain Python programs.
 
 use crate::scripts::with_module;
-use crate::suite::{build, feed};
+use crate::suite::build;
 use std::io::read_to_string;
 use std::net::TcpListener;
 use weir_test_support::{Scratch, json, root};
@@ -18,7 +18,7 @@ fn an_output_writes_to_a_socket_that_it_is_granted() {
         match {{ output "./post.wasm" {{ port {port}; sandbox {{ allow-tcp "127.0.0.1:{port}" }} }} }}"#
     );
     let scratch = with_module("python", "post", &config);
-    feed(&scratch, [json!({"n": 1}), json!({"n": 2})]);
+    scratch.feed([json!({"n": 1}), json!({"n": 2})]);
     scratch.once().exits(0);
     assert_eq!(read_to_string(listener.accept().unwrap().0).unwrap(), "1\n2\n");
 }

@@ -4,7 +4,7 @@
 #[path = "../worlds/server.rs"]
 mod server;
 
-use crate::suite::{build, feed, refuses, through};
+use crate::suite::{build, refuses, through};
 use server::Server;
 use weir_test_support::{Scratch, json, until};
 
@@ -43,7 +43,7 @@ pub fn with_module(language: &str, name: &str, config: &str) -> Scratch {
 #[track_caller]
 fn check(language: &str, cases: &[(&str, &str)]) {
     let scratch = with_module(language, "mapping", &through(FILTER, ""));
-    feed(&scratch, cases.iter().map(|(line, _)| line));
+    scratch.feed(cases.iter().map(|(line, _)| line));
     scratch.once().exits(0);
     let expected: Vec<_> = cases.iter().flat_map(|(_, lines)| lines.lines()).collect();
     assert_eq!(scratch.lines("out.jsonl"), expected);
@@ -53,7 +53,7 @@ pub fn options_are_read_by_their_types(language: &str) {
     let config = |options: &str| through(&format!("{FILTER} {{\n{options}\n}}"), "");
     let options = r#"key-names a b; key-names c; limit size="2KiB" every="1m30s"; pattern "b+""#;
     let scratch = with_module(language, "mapping", &config(options));
-    feed(&scratch, [json!({"do": "options"})]);
+    scratch.feed([json!({"do": "options"})]);
     scratch.once().exits(0);
     assert_eq!(scratch.records("out.jsonl"), [json!({"found": [["a", "b", "c"], 2048, 90, true]})]);
     refuses(&scratch, &config("key-name a"), "key-names");
@@ -79,7 +79,7 @@ pub fn values_that_are_read_and_handed_back_keep_their_bytes(language: &str) {
     scratch.add_guest("probe");
     let cases =
         [("read", exact), ("read", odd), ("rebuild", exact), ("rebuild", odd), ("move", exact)];
-    feed(&scratch, cases.map(|(action, value)| json!({"do": action, "plant": value})));
+    scratch.feed(cases.map(|(action, value)| json!({"do": action, "plant": value})));
     scratch.once().exits(0);
     let records = scratch.records("out.jsonl");
     let values = records.iter().map(|record| record.get("moved").unwrap_or(&record["value"]));
@@ -124,9 +124,9 @@ pub fn an_event_that_is_held_stays_readable_in_a_later_call(language: &str) {
     let scratch = with_module(language, "mapping", &through(FILTER, "time-key at"));
     let node = scratch.start();
     let held = json!({"do": "hold", "mine": [1], "time": "2026-01-02T03:04:05Z"});
-    feed(&scratch, [&held, &json!({"do": "nothing"})]);
+    scratch.feed([&held, &json!({"do": "nothing"})]);
     scratch.await_lines("out.jsonl", 1);
-    feed(&scratch, [json!({"do": "release", "mine": "another's"})]);
+    scratch.feed([json!({"do": "release", "mine": "another's"})]);
     let mut released = scratch.await_records("out.jsonl", 2).remove(1);
     let time = released.as_object_mut().unwrap().remove("at").unwrap();
     assert!(time.as_str().unwrap().starts_with("2026-01-02T03:04:05"), "{time}");
@@ -144,9 +144,9 @@ pub fn a_value_that_no_event_can_hold_fails_only_its_own(language: &str) {
         ("surrogate", "half"),
     ];
     let scratch = with_module(language, "mapping", &through(FILTER, ""));
-    feed(&scratch, [json!({"do": "share"})]);
-    feed(&scratch, cases.map(|(action, _)| json!({"do": action, "value": []})));
-    feed(&scratch, [json!({"do": "share"})]);
+    scratch.feed([json!({"do": "share"})]);
+    scratch.feed(cases.map(|(action, _)| json!({"do": action, "value": []})));
+    scratch.feed([json!({"do": "share"})]);
     scratch.once().exits(3);
     // A trap would have reset the count.
     assert_eq!(scratch.records("out.jsonl")[1]["shared"]["count"], 2);
@@ -163,7 +163,7 @@ pub fn dependencies_are_bundled_and_random_numbers_differ_between_starts(languag
     let scratch = with_module(language, "mapping", &through(FILTER, "time-key time"));
     for _ in 0..2 {
         let named = json!({"do": "library", "name": "Y2Fmw6lfbWVudQ==", "at": "31/12/2025"});
-        feed(&scratch, [named, json!({"do": "random"})]);
+        scratch.feed([named, json!({"do": "random"})]);
         scratch.once().exits(0);
     }
     let records = scratch.records("out.jsonl");
@@ -185,7 +185,7 @@ pub fn an_output_reaches_only_the_origin_that_it_is_granted(language: &str) {
         output("other", &other.url),
     );
     let scratch = with_module(language, "post", &config);
-    feed(&scratch, (0..100).map(|n| json!({"n": n})));
+    scratch.feed((0..100).map(|n| json!({"n": n})));
     let node = scratch.start();
     granted.awaits(0..100);
     assert_eq!(granted.seen().requests[0].headers["x-tag"], "app");

@@ -4,7 +4,7 @@ use crate::forward_peer::*;
 use std::collections::BTreeSet;
 use std::net::TcpListener;
 use std::ops::Range;
-use weir_test_support::{Node, Scratch, Value, json_lines, until};
+use weir_test_support::{Scratch, json_lines, listen, numbers, until};
 
 fn lines(numbers: Range<u64>) -> String {
     numbers.map(|n| format!("{{\"n\":{n},\"kind\":\"k{}\"}}\n", n % 2)).collect()
@@ -16,13 +16,6 @@ fn sender(address: &str, options: &str) -> Scratch {
         r#"source tail {{ path "in.jsonl"; format json; tag "%{{kind}}" }}
            match {{ output forward id=out {{ endpoint "{address}"; {options} }} }}"#
     ))
-}
-
-fn listen() -> (TcpListener, String) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    listener.set_nonblocking(true).unwrap();
-    let address = listener.local_addr().unwrap().to_string();
-    (listener, address)
 }
 
 fn accept(listener: &TcpListener) -> Wire {
@@ -42,10 +35,6 @@ fn acknowledge(wire: &mut Wire) -> Vec<u64> {
     let message = wire.receive().unwrap();
     wire.send(&map([("ack", message[2]["chunk"].clone())]));
     unpack(&message)
-}
-
-fn await_problem(node: &Node, words: &str) -> Value {
-    node.await_stage("out", |stage| stage["problem"].as_str().is_some_and(|it| it.contains(words)))
 }
 
 #[test]
@@ -113,7 +102,7 @@ fn tls_a_shared_key_a_user_and_gzip_go_together_and_the_certificate_makes_the_ta
         ("server-name localhost", "server-name elsewhere", "certificate"),
     ] {
         near.write("weir.kdl", config.replace(right, wrong));
-        await_problem(&near.start(), words);
+        near.start().await_problem("out", words);
     }
     assert_eq!(server.stage("in")["in"], 0);
     near.write("weir.kdl", config);
@@ -133,7 +122,7 @@ fn events_are_sent_again_until_their_own_acknowledgement_comes() {
     let mut wire = accept(&listener);
     assert_eq!(unpack(&wire.receive().unwrap()), [0]);
     wire.send(&map([("ack", "another".into())]));
-    assert_eq!(await_problem(&node, "not an acknowledgement")["out"], 0);
+    assert_eq!(node.await_problem("out", "not an acknowledgement")["out"], 0);
     assert_eq!(acknowledge(&mut accept(&listener)), [0]);
     node.await_stage("out", |stage| stage["out"] == 1 && stage["problem"].is_null());
 }

@@ -2,9 +2,9 @@
 
 pub use rmpv::Value as Pack;
 use std::io::{BufReader, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::time::Duration;
-use weir_test_support::{Node, Scratch};
+use weir_test_support::{Node, Scratch, free_port};
 
 /// A source `in` with these options, whose events go to `out.jsonl` with their `tag`.
 pub fn to_file(source: &str, options: &str) -> Scratch {
@@ -14,10 +14,8 @@ pub fn to_file(source: &str, options: &str) -> Scratch {
     ))
 }
 
-/// An address below the ports that the kernel hands out, so it stays free while a server restarts.
 pub fn free_address() -> String {
-    let bind = || TcpListener::bind(("127.0.0.1", fastrand::u16(10_000..32_000))).ok();
-    std::iter::repeat_with(bind).flatten().next().unwrap().local_addr().unwrap().to_string()
+    format!("127.0.0.1:{}", free_port())
 }
 
 /// Writes `NAME.pem` and `NAME.key`, a certificate of that name which signs itself.
@@ -46,12 +44,6 @@ pub fn pack(value: &Pack) -> Vec<u8> {
     bytes
 }
 
-pub fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(bytes).unwrap();
-    encoder.finish().unwrap()
-}
-
 /// 2026-03-04T05:06:07.000000089Z.
 pub fn event_time() -> Pack {
     Pack::Ext(0, [1_772_600_767_u32.to_be_bytes(), 89_u32.to_be_bytes()].concat())
@@ -64,10 +56,6 @@ pub fn entry(n: u64) -> Pack {
 
 pub fn packed(numbers: std::ops::Range<u64>) -> Vec<u8> {
     numbers.flat_map(|n| pack(&entry(n))).collect()
-}
-
-pub fn numbers(records: &[weir_test_support::Value]) -> Vec<u64> {
-    records.iter().map(|record| record["n"].as_u64().unwrap()).collect()
 }
 
 pub struct Wire(pub BufReader<TcpStream>);

@@ -3,11 +3,7 @@
 use crate::forward_peer::*;
 use std::io::Read;
 use std::net::Shutdown;
-use weir_test_support::{Scratch, Value, json, until};
-
-fn await_letters(scratch: &Scratch, count: usize) -> Vec<Value> {
-    until("the dead letters", || Some(scratch.dead_letters()).filter(|all| all.len() >= count))
-}
+use weir_test_support::{Value, gzip, json, numbers};
 
 #[track_caller]
 fn assert_letters(letters: &[Value], expected: &[(&str, &str)]) {
@@ -151,7 +147,7 @@ fn a_message_that_cannot_be_read_gets_no_acknowledgement_and_ends_only_its_conne
         let mut wire = Wire::to(&node);
         wire.write(bytes);
         assert_eq!(wire.receive(), None);
-        await_letters(&scratch, count);
+        scratch.await_letters(count);
     }
     assert_letters(&scratch.dead_letters(), &cases.map(|(_, letter)| letter));
     patient.deliver("a", packed(0..1));

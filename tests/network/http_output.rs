@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, SystemTime};
 use tokio_rustls::rustls::{ServerConfig, pki_types::PrivateKeyDer};
-use weir_test_support::{Scratch, Value, json, json_lines, until};
+use weir_test_support::{Scratch, Value, has_problem, json, json_lines, until};
 
 fn with_url(url: &str, options: &str) -> Scratch {
     Scratch::new(&format!(
@@ -39,10 +39,6 @@ fn await_all(peer: &Peer, count: u64) -> Vec<u64> {
         let got = numbers(&peer.accepted());
         BTreeSet::from_iter(got.clone()).into_iter().eq(0..count).then_some(got)
     })
-}
-
-fn has_problem(words: &str) -> impl Fn(&Value) -> bool {
-    move |stage| stage["problem"].as_str().is_some_and(|problem| problem.contains(words))
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
 use tokio_rustls::rustls::{ServerConfig, ServerConnection, StreamOwned};
-use weir_test_support::until;
+use weir_test_support::{free_port, until};
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -61,8 +61,7 @@ pub struct Peer {
 
 /// A listener below the ports that the kernel hands out, so its port stays free when it is closed.
 pub fn listener() -> TcpListener {
-    let ports = std::iter::repeat_with(|| fastrand::u16(10_000..32_000));
-    ports.take(100).find_map(|port| TcpListener::bind(("127.0.0.1", port)).ok()).unwrap()
+    until("a port", || TcpListener::bind(("127.0.0.1", free_port())).ok())
 }
 
 impl Peer {

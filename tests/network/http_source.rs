@@ -2,7 +2,7 @@
 
 use crate::forward_peer::*;
 use std::io::{BufRead, Read};
-use weir_test_support::{Node, Ran, Scratch, Value, json};
+use weir_test_support::{Node, Ran, Scratch, Value, gzip, json, numbers};
 
 /// The status, the body and the `Retry-After` of the answer.
 fn curl(scratch: &Scratch, url: &str, options: &[&str], body: &[u8]) -> (u16, Value, String) {
@@ -153,13 +153,8 @@ fn idle_timeout_closes_a_connection_between_requests_and_within_one() {
 fn a_body_of_tiny_bad_lines_takes_no_more_memory_than_a_queue_may_hold() {
     let scratch = to_file("http", "");
     let node = scratch.start();
-    let peak_mebibytes = || {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", node.child.id())).unwrap();
-        let kibibytes = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next();
-        kibibytes.unwrap().parse::<u64>().unwrap() >> 10
-    };
-    let before = peak_mebibytes();
+    let before = node.peak_mebibytes();
     let (_, answer, _) = curl(&scratch, &url(&node, "/"), &[], "x\n".repeat(1 << 18).as_bytes());
     assert_eq!(answer["dead_letters"], 1 << 18);
-    assert!(peak_mebibytes() - before < 80);
+    assert!(node.peak_mebibytes() - before < 80);
 }

@@ -61,11 +61,6 @@ fn willing() -> Peer {
     Peer::new(|_, request| details(request, |_| None))
 }
 
-fn reasons(scratch: &Scratch) -> Vec<String> {
-    let reason = |letter: &Value| letter["reason"].as_str().unwrap().to_owned();
-    scratch.dead_letters().iter().map(reason).collect()
-}
-
 #[test]
 fn fields_become_metrics_and_tags_with_numbers_read_from_text() {
     let peer = willing();
@@ -109,7 +104,7 @@ fn an_event_with_a_value_that_cannot_be_stored_sends_nothing_and_is_a_dead_lette
     append(&scratch, faults.iter().map(|(record, _)| record.clone()).chain([at(T, 3)]));
     scratch.once().exits(3);
     assert_eq!(stored(&peer.requests(), "m"), [(T, 3)].into());
-    let reasons = reasons(&scratch);
+    let reasons = scratch.reasons();
     assert_eq!(reasons.len(), faults.len());
     for (reason, (_, words)) in reasons.iter().zip(faults) {
         assert!(reason.contains(words), "{reason}");
@@ -146,7 +141,7 @@ fn a_second_that_is_full_makes_dead_letters_and_other_series_keep_their_times() 
         BTreeSet::from_iter(own.map(|point| point["timestamp"].as_u64().unwrap()))
     };
     assert_eq!((times("a"), times("b")), ((T..T + 1000).collect(), [T + 400].into()));
-    assert!(matches!(&reasons(&scratch)[..], [reason, _] if reason.contains("filter aggregate")));
+    assert!(matches!(&scratch.reasons()[..], [reason, _] if reason.contains("filter aggregate")));
 }
 
 #[test]
@@ -182,7 +177,7 @@ fn only_refused_points_make_dead_letters_and_a_replay_doubles_nothing() {
     let node = scratch.start();
     node.await_stage("out", |stage| stage["dead_letters_kept"] == 2);
     assert!(
-        reasons(&scratch).iter().all(|reason| reason.contains("`new` was refused: Unknown metric"))
+        scratch.reasons().iter().all(|reason| reason.contains("`new` was refused: Unknown metric"))
     );
 
     is_known.store(true, SeqCst);
@@ -308,7 +303,7 @@ fn no_value_can_break_or_add_a_telnet_line_and_the_last_lines_arrive() {
         lines[6..].iter().cloned().eq((0..30_000).map(|n| format!("put m {} {n} host=a", T + n)))
     );
     assert!(
-        matches!(&reasons(&scratch)[..], [long, _] if long.contains("1,024 bytes that telnet"))
+        matches!(&scratch.reasons()[..], [long, _] if long.contains("1,024 bytes that telnet"))
     );
 }
 

@@ -1,6 +1,6 @@
 //! The built-in filters that keep no state.
 
-use crate::{assert_reasons, feed, pipeline};
+use crate::{assert_reasons, pipeline};
 use std::collections::HashSet;
 use weir_test_support::{Ran, Scratch, Value, json, root};
 
@@ -145,7 +145,7 @@ fn modify_runs_its_steps_as_they_are_written() {
 
 fn run(filters: &str, events: &[Value]) -> Vec<Value> {
     let scratch = pipeline(filters);
-    feed(&scratch, events.to_vec());
+    scratch.feed(events.to_vec());
     scratch.once().exits(0);
     scratch.records("out.jsonl")
 }
@@ -214,7 +214,7 @@ fn an_event_that_a_built_in_cannot_handle_is_a_dead_letter() {
     ] {
         let (scratch, event) =
             (pipeline(&format!("filter {filter}")), json!({"a": "text", "b": "b".repeat(20_000)}));
-        feed(&scratch, [event.clone()]);
+        scratch.feed([event.clone()]);
         scratch.once().exits(3);
         assert_reasons(&scratch, &[words]);
         assert!(
@@ -236,7 +236,7 @@ fn binary_values_that_are_utf8_are_read_as_text() {
         ("parse { format logfmt }", "é", json!("a@example.com")),
     ] {
         let scratch = pipeline(&format!(r#"filter "./kit.wasm"; filter {filter}"#));
-        feed(&scratch, [json!({"do": "binary", "message": message})]);
+        scratch.feed([json!({"do": "binary", "message": message})]);
         scratch.once().exits(0);
         assert_eq!(scratch.records("out.jsonl")[0][key], expected, "{filter}");
     }
@@ -266,7 +266,7 @@ fn mask_finds_the_shortest_secrets_wherever_they_stand() {
         expected.push(json!({"v": format!("{before}{label}{after}")}));
     }
     let scratch = pipeline("filter mask");
-    feed(&scratch, input);
+    scratch.feed(input);
     scratch.once().exits(0);
     assert_eq!(scratch.records("out.jsonl"), expected);
 }

@@ -1,6 +1,6 @@
 //! What a misbehaving filter costs.
 
-use crate::{add_guests, assert_reasons, feed, hostile, peak_memory, pipeline};
+use crate::{add_guests, assert_reasons, hostile, pipeline};
 use weir_test_support::{Scratch, Value, json, json_lines};
 
 fn good(numbers: std::ops::Range<u64>) -> Vec<Value> {
@@ -18,13 +18,13 @@ fn each_costs_one_event(sandbox: &str, cases: &[(&str, &str, &str)]) {
     let bad: Vec<_> =
         cases.iter().map(|(action, with, _)| json!({"do": action, "with": with})).collect();
     for (n, event) in (0..).zip(&bad) {
-        feed(&scratch, good(10 * n..10 * n + 10).into_iter().chain([event.clone()]));
+        scratch.feed(good(10 * n..10 * n + 10).into_iter().chain([event.clone()]));
     }
     let count = 10 * cases.len() as u64 + 10;
-    feed(&scratch, good(count - 10..count));
+    scratch.feed(good(count - 10..count));
     let node = scratch.start();
     assert_eq!(scratch.await_records("out.jsonl", count as usize), good(0..count));
-    assert!(peak_memory(&node) < 160, "{} MiB", peak_memory(&node));
+    assert!(node.peak_mebibytes() < 160, "{} MiB", node.peak_mebibytes());
     node.stop();
     assert_reasons(&scratch, &cases.iter().map(|case| case.2).collect::<Vec<_>>());
     let letters = scratch.dead_letters();
@@ -93,7 +93,7 @@ fn a_forged_reply_costs_only_its_event() {
     );
     add_guests(&scratch);
     for (n, (tag, _)) in cases.iter().enumerate() {
-        feed(&scratch, [json!({"do": tag}), json!({"n": n})]);
+        scratch.feed([json!({"do": tag}), json!({"n": n})]);
     }
     scratch.once().exits(3);
     assert_eq!(scratch.records("out.jsonl"), good(0..cases.len() as u64));
@@ -105,10 +105,8 @@ fn a_forged_reply_costs_only_its_event() {
 #[test]
 fn good_events_pass_after_thousands_of_panics() {
     let scratch = hostile("");
-    feed(
-        &scratch,
-        good(0..1).into_iter().chain(vec![json!({"do": "panic"}); 2000]).chain(good(1..100)),
-    );
+    scratch
+        .feed(good(0..1).into_iter().chain(vec![json!({"do": "panic"}); 2000]).chain(good(1..100)));
     let ran = scratch.once();
     assert!(ran.stderr.lines().count() < 2000, "the log is not limited");
     ran.exits(3);
@@ -119,7 +117,7 @@ fn good_events_pass_after_thousands_of_panics() {
 #[test]
 fn a_leak_is_blamed_on_no_event() {
     let scratch = hostile(r#"sandbox { memory "16MiB"; timeout "60s" }"#);
-    feed(&scratch, (0..200).map(|n| json!({"do": "leak", "n": n})));
+    scratch.feed((0..200).map(|n| json!({"do": "leak", "n": n})));
     scratch.once().exits(0);
     assert!(
         scratch.records("out.jsonl").iter().map(|record| record["n"].as_u64().unwrap()).eq(0..200)
@@ -129,7 +127,7 @@ fn a_leak_is_blamed_on_no_event() {
 #[test]
 fn events_that_are_too_slow_only_together_all_pass() {
     let scratch = hostile(r#"sandbox { timeout "1s" }"#);
-    feed(&scratch, (0..500).map(|n| json!({"do": "work", "with": "1", "n": n})));
+    scratch.feed((0..500).map(|n| json!({"do": "work", "with": "1", "n": n})));
     let ran = scratch.once();
     assert!(ran.stderr.contains("longer than its timeout"), "{ran:#?}");
     ran.exits(0);
@@ -148,7 +146,7 @@ fn waiting_for_a_share_of_the_processors_does_not_count_against_the_timeout() {
         }"#,
     );
     add_guests(&scratch);
-    feed(&scratch, [json!({"do": "work", "with": "50"})]);
+    scratch.feed([json!({"do": "work", "with": "50"})]);
     scratch.once().exits(0);
     assert_eq!(scratch.lines("out.jsonl").len(), 1);
 }
@@ -163,7 +161,7 @@ fn a_loop_holds_up_neither_other_sources_nor_status_nor_a_stop() {
         match "**" { output file { path "out.jsonl" } }"#,
     );
     add_guests(&scratch);
-    feed(&scratch, vec![json!({"do": "loop"}); 1000]);
+    scratch.feed(vec![json!({"do": "loop"}); 1000]);
     let node = scratch.start();
     node.await_stage("f", |stage| {
         stage["problem"].as_str().is_some_and(|text| text.contains("timeout"))
@@ -203,11 +201,11 @@ fn a_module_that_misbehaves_in_configure_is_refused() {
 fn a_broken_module_is_suspended_and_its_events_wait() {
     for (option, words) in [("broken-by", "passed before"), ("stalled-by", "cannot start")] {
         let scratch = hostile(&format!(r#"{option} "flag"; sandbox {{ allow-read "." }}"#));
-        feed(&scratch, good(0..1));
+        scratch.feed(good(0..1));
         let node = scratch.start();
         scratch.await_lines("out.jsonl", 1);
         scratch.write("flag", "");
-        feed(&scratch, [json!({"do": "panic"})].into_iter().chain(good(1..50)));
+        scratch.feed([json!({"do": "panic"})].into_iter().chain(good(1..50)));
         node.await_stage("f", |stage| {
             stage["problem"].as_str().is_some_and(|text| text.contains(words))
         });
@@ -224,7 +222,7 @@ fn a_broken_module_is_suspended_and_its_events_wait() {
 fn a_failing_or_endless_tick_is_reported_and_events_still_pass() {
     for (action, words) in [("panic", "I give up"), ("loop", "timeout"), ("emit", "never stops")] {
         let scratch = hostile(&format!(r#"on-tick {action}; sandbox {{ timeout "300ms" }}"#));
-        feed(&scratch, good(0..5));
+        scratch.feed(good(0..5));
         scratch.once().fails(words);
         let records = scratch.records("out.jsonl").into_iter();
         assert_eq!(records.filter(|record| *record != json!({})).collect::<Vec<_>>(), good(0..5));
@@ -234,11 +232,8 @@ fn a_failing_or_endless_tick_is_reported_and_events_still_pass() {
 #[test]
 fn floods_of_log_lines_and_metric_names_are_bounded() {
     let scratch = hostile(r#"sandbox { timeout "60s" }"#);
-    feed(
-        &scratch,
-        ["log-flood", "print-flood", "metric-flood"].map(|action| json!({"do": action})),
-    );
-    feed(&scratch, [json!({"do": "panic"})]);
+    scratch.feed(["log-flood", "print-flood", "metric-flood"].map(|action| json!({"do": action})));
+    scratch.feed([json!({"do": "panic"})]);
     let start = std::time::Instant::now();
     let node = scratch.start();
     let stage = node.await_stage("f", |stage| stage["dead_letters_kept"] == 1);
@@ -254,7 +249,7 @@ fn terminal_escapes_reach_no_terminal() {
     let scratch = hostile("");
     let escape = "\u{1b}[2J\u{9b}0m\r\u{7}";
     let actions = ["log", "print", "complain", "count", "panic"];
-    feed(&scratch, actions.map(|action| json!({"do": action, "with": escape})));
+    scratch.feed(actions.map(|action| json!({"do": action, "with": escape})));
     let node = scratch.start();
     let stage = node.await_stage("f", |stage| stage["dead_letters_kept"] == 1);
     assert_eq!(stage["module"]["metrics"], json!({}));
@@ -272,7 +267,7 @@ fn terminal_escapes_reach_no_terminal() {
 fn a_long_string_and_zero_bytes_pass_under_default_limits() {
     let scratch = pipeline(r#"filter "./kit.wasm"; filter static { fields { z 0 } }"#);
     let texts = ["x".repeat(1 << 20), "\0".into(), "y".repeat((4 << 20) - 100), "".into()];
-    feed(&scratch, texts.iter().map(|text| json!({"n": 0, "text": text})));
+    scratch.feed(texts.iter().map(|text| json!({"n": 0, "text": text})));
     scratch.once().exits(0);
     assert!(
         scratch.records("out.jsonl") == texts.map(|text| json!({"n": 0, "text": text, "z": 0}))
@@ -292,7 +287,7 @@ fn memory_stays_flat_over_ten_million_events() {
             let total = Some(round * 1_000_000);
             let stage = node.await_stage("f", |stage| stage["out"].as_u64() >= total);
             assert_eq!(stage["out"].as_u64(), total);
-            peak_memory(&node)
+            node.peak_mebibytes()
         })
         .collect();
     assert!(peaks[9] <= peaks[1] + 16, "{peaks:?}");

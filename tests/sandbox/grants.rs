@@ -1,14 +1,14 @@
 //! A module reaches only what it is granted. Every address here is a listener of the test's own.
 
-use crate::{feed, hostile};
+use crate::hostile;
 use std::io::{ErrorKind, Read};
 use std::net::{TcpListener, UdpSocket};
-use weir_test_support::{Ran, Scratch, json};
+use weir_test_support::{Ran, Scratch, json, listen};
 
 /// Runs the actions from another folder, and checks what each got. `None` is a refusal.
 #[track_caller]
 fn attempt(scratch: &Scratch, cases: &[(&str, &str, Option<&str>)]) -> Ran {
-    feed(scratch, cases.iter().map(|(action, with, _)| json!({"do": action, "with": with})));
+    scratch.feed(cases.iter().map(|(action, with, _)| json!({"do": action, "with": with})));
     scratch.write("elsewhere/file", "");
     let mut command = scratch.command(&["run", "../weir.kdl", "--once"]);
     let ran = Ran::of(
@@ -23,13 +23,6 @@ fn attempt(scratch: &Scratch, cases: &[(&str, &str, Option<&str>)]) -> Ran {
     ran
 }
 
-fn listener() -> (TcpListener, String) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    listener.set_nonblocking(true).unwrap();
-    let address = listener.local_addr().unwrap().to_string();
-    (listener, address)
-}
-
 /// What each connection so far has sent.
 fn heard(listener: &TcpListener) -> Vec<String> {
     let read = |mut stream: std::net::TcpStream| {
@@ -42,7 +35,7 @@ fn heard(listener: &TcpListener) -> Vec<String> {
 
 #[test]
 fn nothing_is_granted_by_default() {
-    let (scratch, (listener, address)) = (hostile(""), listener());
+    let (scratch, (listener, address)) = (hostile(""), listen());
     let own = scratch.path("weir.kdl").display().to_string();
     let ran = attempt(
         &scratch,
@@ -106,7 +99,7 @@ fn env_and_allow_stdout_give_what_they_name() {
 
 #[test]
 fn allow_tcp_gives_only_connections_to_the_listed_pairs() {
-    let [(by_address, first), (by_name, second), (other, third)] = [(); 3].map(|()| listener());
+    let [(by_address, first), (by_name, second), (other, third)] = [(); 3].map(|()| listen());
     let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
     let fourth = udp.local_addr().unwrap().to_string();
     let named = |address: &str| address.replace("127.0.0.1", "localhost");
@@ -132,7 +125,7 @@ fn allow_tcp_gives_only_connections_to_the_listed_pairs() {
 
 #[test]
 fn a_name_that_is_not_listed_cannot_be_looked_up() {
-    let (listener, address) = listener();
+    let (listener, address) = listen();
     let scratch = hostile(&format!(r#"sandbox {{ allow-tcp "{address}" }}"#));
     attempt(&scratch, &[("connect", &address.replace("127.0.0.1", "localhost"), None)]);
     assert_eq!(heard(&listener), [""; 0]);

@@ -1,6 +1,6 @@
 //! From a file to a running instance, with modules that no compiler would write.
 
-use crate::{assert_reasons, feed, pipeline};
+use crate::{assert_reasons, pipeline};
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use weir_test_support::{Ran, Scratch, json};
@@ -59,7 +59,7 @@ fn growth_and_wild_pointers_in_a_call_cost_its_event() {
         (&reply(64, u32::MAX), "out of bounds"),
     ] {
         let scratch = handmade(SMALL, "PROCESS", code);
-        feed(&scratch, [json!({})]);
+        scratch.feed([json!({})]);
         scratch.once().exits(3);
         assert_reasons(&scratch, &[words]);
     }

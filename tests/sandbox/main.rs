@@ -7,7 +7,7 @@ mod loading;
 mod sdk;
 mod windows;
 
-use weir_test_support::{Scratch, Value};
+use weir_test_support::Scratch;
 
 /// Sends the lines of `in.jsonl` through these filters to `out.jsonl`.
 fn pipeline(filters: &str) -> Scratch {
@@ -37,13 +37,6 @@ fn hostile(children: &str) -> Scratch {
     pipeline(&format!(r#"filter "./hostile.wasm" id=f {{ {children} }}"#))
 }
 
-fn feed(scratch: &Scratch, events: impl IntoIterator<Item = Value>) {
-    scratch.append(
-        "in.jsonl",
-        events.into_iter().map(|event| format!("{event}\n")).collect::<String>(),
-    );
-}
-
 /// Asserts that the dead letters' reasons have these words, in order.
 #[track_caller]
 fn assert_reasons(scratch: &Scratch, expected: &[&str]) {
@@ -51,11 +44,4 @@ fn assert_reasons(scratch: &Scratch, expected: &[&str]) {
     let reasons: Vec<_> = letters.iter().map(|letter| letter["reason"].as_str().unwrap()).collect();
     let fits = reasons.iter().zip(expected).all(|(reason, words)| reason.contains(words));
     assert!(fits && reasons.len() == expected.len(), "{reasons:#?} should have {expected:#?}");
-}
-
-/// The most memory that a node has held, in MiB.
-fn peak_memory(node: &weir_test_support::Node) -> u64 {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", node.child.id())).unwrap();
-    let line = status.lines().find(|line| line.starts_with("VmHWM")).unwrap();
-    line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() >> 10
 }

@@ -1,6 +1,6 @@
 //! The Rust SDK.
 
-use crate::{add_guests, assert_reasons, feed, pipeline};
+use crate::{add_guests, assert_reasons, pipeline};
 use weir_test_support::{Scratch, Value, json};
 
 fn kit(options: &str) -> Scratch {
@@ -59,7 +59,7 @@ fn a_filter_edits_splits_retags_drops_and_rejects() {
 fn a_filter_sets_the_time() {
     let scratch = kit("");
     scratch.write("weir.kdl", scratch.read("weir.kdl").replace(r#""out.jsonl""#, r#""%t.jsonl""#));
-    feed(&scratch, [json!({"do": "retime"})]);
+    scratch.feed([json!({"do": "retime"})]);
     scratch.once().exits(0);
     assert_eq!(scratch.read("1700000000250.jsonl"), "{}\n");
 }
@@ -75,14 +75,14 @@ fn counts(records: Vec<Value>) -> Vec<u64> {
 #[test]
 fn state_and_counters_forget_failed_events_and_state_survives_restarts() {
     let scratch = kit("");
-    feed(&scratch, [count("")]);
+    scratch.feed([count("")]);
     let node = scratch.start();
     scratch.await_lines("out.jsonl", 1);
-    feed(&scratch, ["", "panic", "", "fail", ""].map(count));
+    scratch.feed(["", "panic", "", "fail", ""].map(count));
     assert_eq!(counts(scratch.await_records("out.jsonl", 4)), [1, 2, 3, 4]);
     assert_eq!(node.stage("f")["module"]["metrics"], json!({"counted": 4.0, "latest": 4.0}));
     node.stop();
-    feed(&scratch, [count("")]);
+    scratch.feed([count("")]);
     scratch.once().exits(0);
     assert_eq!(counts(scratch.records("out.jsonl")), [1, 2, 3, 4, 5]);
 }
@@ -92,7 +92,7 @@ fn state_is_committed_with_its_events_across_kills() {
     let scratch = kit("");
     for round in 1..=5 {
         let node = scratch.start();
-        feed(&scratch, vec![count(""); 20_000]);
+        scratch.feed(vec![count(""); 20_000]);
         scratch.await_lines("out.jsonl", (round - 1) * 20_000 + 1);
         node.kill();
     }
@@ -103,13 +103,13 @@ fn state_is_committed_with_its_events_across_kills() {
 #[test]
 fn a_tick_emits_as_time_passes_and_at_the_end_of_the_input() {
     let scratch = kit(r#"report "50ms""#);
-    feed(&scratch, [count("")]);
+    scratch.feed([count("")]);
     let node = scratch.start();
     assert_eq!(scratch.await_records("other.jsonl", 1), [json!({"so_far": 1, "tag": "report"})]);
     node.stop();
 
     let scratch = kit(r#"report "1h""#);
-    feed(&scratch, ["", ""].map(count));
+    scratch.feed(["", ""].map(count));
     scratch.once().exits(0);
     assert_eq!(scratch.records("other.jsonl"), [json!({"so_far": 2, "tag": "report"})]);
 }
@@ -136,7 +136,7 @@ fn edits_of_random_records_leave_the_other_fields_as_they_were() {
         record.shift_remove(&gone);
         expected.push(Value::from(record).to_string());
     }
-    feed(&scratch, input);
+    scratch.feed(input);
     scratch.once().exits(0);
     assert!(scratch.lines("out.jsonl") == expected);
 }

@@ -1,7 +1,7 @@
 //! The built-in filters that keep state: `aggregate`, `throttle` and `dedupe`.
 
 use crate::builtin::check;
-use crate::{assert_reasons, feed, pipeline};
+use crate::{assert_reasons, pipeline};
 use std::collections::BTreeMap;
 use weir_test_support::{Scratch, Value, json};
 
@@ -46,7 +46,7 @@ fn feed_random(scratch: &Scratch, seed: u64, totals: &mut BTreeMap<(String, u64)
         *total = (total.0 + 1, total.1 + bytes);
         json!({"time": time, "key": key, "bytes": bytes})
     };
-    feed(scratch, (0..10_000).map(event));
+    scratch.feed((0..10_000).map(event));
 }
 
 fn totals_of(records: &[Value]) -> BTreeMap<(String, u64), (u64, u64)> {
@@ -96,7 +96,7 @@ fn aggregate_with_a_full_state_emits_parts_that_add_up() {
 #[test]
 fn aggregate_closes_past_and_future_windows_on_a_running_node() {
     let scratch = pipeline(r#"filter aggregate id=f { window "100ms"; wait "100ms" }"#);
-    feed(&scratch, [json!({"time": START}), json!({"time": 4_000_000_000u64})]);
+    scratch.feed([json!({"time": START}), json!({"time": 4_000_000_000u64})]);
     let node = scratch.start();
     assert_eq!(scratch.await_records("out.jsonl", 2), vec![json!({"count": 1}); 2]);
     assert_eq!(node.stage("f")["module"]["state_bytes"], 0);
@@ -106,12 +106,12 @@ fn aggregate_closes_past_and_future_windows_on_a_running_node() {
 fn aggregate_emits_an_open_window_as_it_was_counted_after_its_options_change() {
     let scratch = pipeline(r#"filter aggregate id=f { wait "1h"; by a; sum b }"#);
     let event = json!({"time": START, "a": 1, "b": 2});
-    feed(&scratch, [event.clone()]);
+    scratch.feed([event.clone()]);
     let node = scratch.start();
     node.await_stage("f", |stage| stage["dropped"] == 1);
     node.stop();
     scratch.write("weir.kdl", scratch.read("weir.kdl").replace("by a; sum b", "by b; count n"));
-    feed(&scratch, [event]);
+    scratch.feed([event]);
     scratch.once().exits(0);
     assert_eq!(
         scratch.records("out.jsonl"),
@@ -128,7 +128,7 @@ fn passes(filter: &str, runs: &[&[(u64, &str, bool)]]) -> Scratch {
         key => json!({"time": START + second, "key": key}),
     };
     for run in runs {
-        feed(&scratch, run.iter().map(event));
+        scratch.feed(run.iter().map(event));
         expected.extend(run.iter().filter(|case| case.2).map(event));
         assert!(matches!(scratch.once().code, Some(0 | 3)));
         assert_eq!(scratch.records("out.jsonl"), expected);

@@ -1,7 +1,7 @@
 //! Plain programs as filters.
 
-use crate::{TAIL, assert_letters, feed, folder, has_problem, numbered, numbers};
-use weir_test_support::{Scratch, json, root, until};
+use crate::{TAIL, assert_letters, folder, numbered};
+use weir_test_support::{Scratch, has_problem, json, numbers, root, until};
 
 const PROGRAM: &str = r#"module "./world_program.wasm""#;
 
@@ -22,7 +22,7 @@ const TIMES: [&str; 3] =
     ["2026-03-04T05:06:07Z", "2026-03-04T05:06:07.25Z", "2026-03-04T05:06:07.123456789Z"];
 
 fn feed_times(scratch: &Scratch) {
-    feed(scratch, TIMES.map(|time| json!({"time": time, "text": "a\tb\nc\\d é", "big": u64::MAX})));
+    scratch.feed(TIMES.map(|time| json!({"time": time, "text": "a\tb\nc\\d é", "big": u64::MAX})));
 }
 
 /// The nanoseconds of each event's time.
@@ -88,9 +88,9 @@ fn a_program_can_set_the_time_and_tag_and_otherwise_they_are_the_batchs() {
 fn a_failed_batch_is_halved_down_to_the_events_that_are_to_blame() {
     let scratch = pipeline(&format!(r#"{PROGRAM}; sandbox {{ memory "32MiB"; timeout "500ms" }}"#));
     for (at, word) in (0..).step_by(4).zip(["fail", "garble", "spin"]) {
-        feed(&scratch, numbered(at..at + 4).chain([json!({"do": word})]));
+        scratch.feed(numbered(at..at + 4).chain([json!({"do": word})]));
     }
-    feed(&scratch, numbered(12..20));
+    scratch.feed(numbered(12..20));
     scratch.once().exits(3);
     assert_eq!(numbers(&scratch.records("out.jsonl")), Vec::from_iter(0..20));
     assert_letters(
@@ -106,7 +106,7 @@ fn a_failed_batch_is_halved_down_to_the_events_that_are_to_blame() {
 #[test]
 fn output_past_the_limit_is_a_failure_even_if_the_program_ignores_that() {
     let scratch = pipeline(&format!(r#"{PROGRAM}; sandbox {{ memory "32MiB"; timeout "60s" }}"#));
-    feed(&scratch, [json!({"do": "flood"})]);
+    scratch.feed([json!({"do": "flood"})]);
     scratch.once().exits(3);
     assert_letters(&scratch, &[("failed", "larger than a quarter")]);
 }
@@ -123,12 +123,12 @@ fn pushes_under_load_lose_nothing() {
         std::thread::scope(|scope| {
             let pushing = scope.spawn(|| push(file).exits(0));
             until("the push", || {
-                feed(&scratch, (next..next + 20).map(|n| json!({"n": n, "by": "old"})));
+                scratch.feed((next..next + 20).map(|n| json!({"n": n, "by": "old"})));
                 next += 20;
                 pushing.is_finished().then_some(())
             });
         });
-        feed(&scratch, [json!({"n": next, "by": "old"})]);
+        scratch.feed([json!({"n": next, "by": "old"})]);
         next += 1;
         assert_eq!(scratch.await_records("out.jsonl", next as usize).last().unwrap()["by"], word);
     }

@@ -1,12 +1,12 @@
 //! A module's requests reach only what it is granted. Every address here is the test's own.
 
 use crate::server::Server;
-use crate::{TAIL, assert_letters, feed, folder, has_problem, numbered, vary};
+use crate::{TAIL, assert_letters, folder, numbered, vary};
 use rcgen::CertifiedKey;
 use std::net::TcpListener;
 use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::pki_types::PrivateKeyDer;
-use weir_test_support::{Ran, Scratch, json};
+use weir_test_support::{Ran, Scratch, has_problem, json};
 
 fn pipeline(url: &str, sandbox: &str) -> Scratch {
     let output =
@@ -17,7 +17,7 @@ fn pipeline(url: &str, sandbox: &str) -> Scratch {
 /// Has the module do each action with an address, and checks the words of what it got.
 #[track_caller]
 fn attempt(scratch: &Scratch, cases: &[(&str, &str, &str)]) -> Ran {
-    feed(scratch, cases.iter().map(|(action, with, _)| json!({"do": action, "with": with})));
+    scratch.feed(cases.iter().map(|(action, with, _)| json!({"do": action, "with": with})));
     let ran = Ran::of(scratch.command(&["run", "weir.kdl", "--once"]).env("KEY", "s3cret"));
     assert_eq!(ran.code, Some(3), "{ran:#?}");
     assert_letters(
@@ -102,7 +102,7 @@ fn tls_is_the_hosts_and_an_unknown_certificate_holds_the_events() {
     let url = format!("https://localhost:{}", server.port);
 
     let scratch = pipeline(&url, &format!(r#"allow-http "{url}" {{ /* tls */ }}"#));
-    feed(&scratch, numbered(0..20_000));
+    scratch.feed(numbered(0..20_000));
     let node = scratch.start();
     node.await_stage("o", has_problem("certificate"));
     node.stop();
@@ -126,7 +126,7 @@ fn the_trial_of_a_push_connects_to_nothing_and_blames_no_version_for_that() {
     );
     let scratch = folder(&format!("{TAIL}\n{block}"), &["hostile"]);
     vary(&scratch, "hostile.wasm", "second.wasm");
-    feed(&scratch, [json!({"do": "connect", "with": address})]);
+    scratch.feed([json!({"do": "connect", "with": address})]);
     let node = scratch.start();
     node.await_stage("t/edit", |stage| stage["in"] == 1);
     for file in ["hostile.wasm", "second.wasm"] {

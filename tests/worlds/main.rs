@@ -20,17 +20,8 @@ fn folder(config: &str, guests: &[&str]) -> Scratch {
     scratch
 }
 
-fn feed(scratch: &Scratch, events: impl IntoIterator<Item = Value>) {
-    let lines: String = events.into_iter().map(|event| format!("{event}\n")).collect();
-    scratch.append("in.jsonl", lines);
-}
-
 fn numbered(range: std::ops::Range<u64>) -> impl Iterator<Item = Value> {
     range.map(|n| json!({"n": n}))
-}
-
-fn numbers(records: &[Value]) -> Vec<u64> {
-    records.iter().map(|record| record["n"].as_u64().unwrap()).collect()
 }
 
 /// Asserts that the dead letters are of these kinds, with these words in their reasons.
@@ -42,10 +33,6 @@ fn assert_letters(scratch: &Scratch, expected: &[(&str, &str)]) {
     };
     let all_fit = letters.len() == expected.len() && letters.iter().zip(expected).all(fits);
     assert!(all_fit, "{letters:#?} should be {expected:#?}");
-}
-
-fn has_problem(words: &str) -> impl Fn(&Value) -> bool {
-    move |stage| stage["problem"].as_str().is_some_and(|problem| problem.contains(words))
 }
 
 /// Copies a module, with an empty custom section to give it another digest.

@@ -1,9 +1,9 @@
 //! Modules as outputs.
 
 use crate::server::{HANG_UP, SILENCE, Server};
-use crate::{TAIL, assert_letters, feed, folder, has_problem, numbered};
+use crate::{TAIL, assert_letters, folder, numbered};
 use std::time::Duration;
-use weir_test_support::{Scratch, json, until};
+use weir_test_support::{Scratch, has_problem, json, until};
 
 const GUESTS: &[&str] = &["world_output", "world_broken", "world_source"];
 const FILE: &str = r#""./world_output.wasm""#;
@@ -24,11 +24,11 @@ fn pipeline(module: &str, server: &Server, sandbox: &str) -> Scratch {
 fn events_arrive_in_order_on_one_connection_and_state_survives_a_restart() {
     let server = Server::start();
     let scratch = pipeline(FILE, &server, "");
-    feed(&scratch, numbered(0..100_000));
+    scratch.feed(numbered(0..100_000));
     scratch.once().exits(0);
     assert!(server.seen().requests.len() > 1);
     assert_eq!(server.seen().connections, 1);
-    feed(&scratch, numbered(100_000..100_001));
+    scratch.feed(numbered(100_000..100_001));
     scratch.once().exits(0);
     server.awaits(0..100_001);
     assert_eq!(server.seen().requests.last().unwrap().headers["x-before"], "100000");
@@ -40,7 +40,7 @@ fn a_retry_offers_the_same_events_after_the_wait_that_it_asks_for_and_leaves_no_
     server.seen().script =
         ["500 No", HANG_UP, "429 Wait\r\nretry-after: 2"].map(String::from).into();
     let scratch = pipeline(FILE, &server, "");
-    feed(&scratch, numbered(0..3));
+    scratch.feed(numbered(0..3));
     let node = scratch.start();
     let stage = node.await_stage("o", |stage| stage["out"] == 3);
     assert_eq!((&stage["other"]["retries"], &stage["problem"]), (&json!(3), &json!(null)));
@@ -55,11 +55,11 @@ fn a_retry_offers_the_same_events_after_the_wait_that_it_asks_for_and_leaves_no_
 fn nothing_is_lost_while_the_server_is_away_and_the_node_is_killed_or_stopped() {
     let server = Server::start();
     let scratch = pipeline(FILE, &server, r#"timeout "1s""#);
-    feed(&scratch, numbered(0..10));
+    scratch.feed(numbered(0..10));
     let node = scratch.start();
     node.await_stage("o", |stage| stage["out"] == 10 && stage["held"] == 0);
     server.seen().otherwise = Some(SILENCE);
-    feed(&scratch, numbered(10..1000));
+    scratch.feed(numbered(10..1000));
     node.await_stage("o", |stage| stage["problem"].is_string() && stage["held"] == 990);
     node.stop();
 
@@ -80,7 +80,7 @@ fn refused_events_are_dead_letters_that_can_be_replayed() {
     let scratch = pipeline(FILE, &server, "");
     let probe = json!({"do": "GET", "with": server.url});
     server.seen().script = ["404 No", "200 OK", "410 Gone"].map(String::from).into();
-    feed(&scratch, numbered(0..1).chain([probe.clone()]).chain(numbered(1..2)));
+    scratch.feed(numbered(0..1).chain([probe.clone()]).chain(numbered(1..2)));
     scratch.once().exits(3);
     assert_letters(&scratch, &[("refused", "status 404")]);
     assert_eq!(scratch.dead_letters()[0]["record"], probe);
@@ -95,12 +95,12 @@ fn an_event_that_traps_the_module_is_a_dead_letter_once_a_later_one_is_delivered
     let server = Server::start();
     let scratch = pipeline(FILE, &server, "");
     let trap = || [json!({"do": "trap"})];
-    feed(&scratch, numbered(0..500).chain(trap()).chain(trap()).chain(numbered(500..1000)));
-    feed(&scratch, trap());
+    scratch.feed(numbered(0..500).chain(trap()).chain(trap()).chain(numbered(500..1000)));
+    scratch.feed(trap());
     let node = scratch.start();
     server.awaits(0..1000);
     node.await_stage("o", has_problem("it was told to"));
-    feed(&scratch, numbered(1000..1001));
+    scratch.feed(numbered(1000..1001));
     let stage = node.await_stage("o", |stage| stage["out"] == 1001 && stage["held"] == 0);
     assert_eq!((&stage["in"], &stage["dead_letters"]), (&json!(1004), &json!(3)));
     server.awaits(0..1001);
@@ -112,7 +112,7 @@ fn events_wait_for_a_first_version_and_through_a_broken_one() {
     let server = Server::start();
     let scratch = pipeline("(upload)post", &server, "");
     let push = |rest: &[&str]| scratch.weir(&[&["module", "push", "post"], rest].concat());
-    feed(&scratch, numbered(0..100));
+    scratch.feed(numbered(0..100));
     let node = scratch.start();
     node.await_stage("o", |stage| has_problem("it has no version")(stage) && stage["held"] == 100);
     push(&["world_source.wasm"]).fails("not an output");
@@ -128,7 +128,7 @@ fn events_wait_for_a_first_version_and_through_a_broken_one() {
     std::thread::scope(|scope| {
         let pushing = scope.spawn(|| push(&["world_broken.wasm", "--probation", "1h"]));
         until("the probation to end", || {
-            feed(&scratch, numbered(next..next + 1));
+            scratch.feed(numbered(next..next + 1));
             next += 1;
             pushing.is_finished().then_some(())
         });
@@ -146,7 +146,7 @@ fn a_tenant_pushes_its_own_output_which_draws_on_its_memory() {
         output("(upload)post", &server, "")
     );
     let scratch = folder(&format!("{TAIL}\n{block}"), GUESTS);
-    feed(&scratch, numbered(0..100));
+    scratch.feed(numbered(0..100));
     let node = scratch.start();
     let token = scratch.weir(&["token", "create", "--tenant", "acme"]).exits(0);
     let mut push = scratch.command(&["module", "push", "post", "world_output.wasm"]);

@@ -1,7 +1,7 @@
 //! Modules as sources.
 
-use crate::{folder, has_problem, numbers, vary};
-use weir_test_support::Scratch;
+use crate::{folder, vary};
+use weir_test_support::{Scratch, has_problem, numbers};
 
 const FILE: &str = r#""./world_source.wasm""#;
 

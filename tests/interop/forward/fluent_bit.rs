@@ -1,8 +1,8 @@
 //! Fluent Bit as sender and as server. `FLUENT_BIT` is the path of its binary.
 
 use super::to_file;
-use crate::server::{Server, free_port};
-use weir_test_support::{Scratch, Value, json};
+use crate::server::Server;
+use weir_test_support::{Scratch, Value, free_port, json};
 
 const COUNT: usize = 20_000;
 const TLS: &str = r#"tls { cert "own.pem"; key "own.key" }"#;

@@ -1,13 +1,13 @@
 //! A real Kafka broker, and its own Java clients to compare with.
 
 use crate::install::{installed, java, maven};
-use crate::server::{Server, free_port};
+use crate::server::Server;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::process::Command;
 use std::sync::LazyLock;
-use weir_test_support::{Ran, Scratch, Value, json, until};
+use weir_test_support::{Ran, Scratch, Value, free_port, json, until};
 
 pub const PASSWORD: &str = "correct-horse";
 

@@ -61,11 +61,6 @@ fn await_all(readers: &[&Scratch], count: usize) -> usize {
 }
 
 #[track_caller]
-fn await_problem(node: &Node, words: &str) {
-    node.await_stage("kafka", |it| it["problem"].as_str().is_some_and(|it| it.contains(words)));
-}
-
-#[track_caller]
 fn await_count(node: &Node, name: &str, least: usize) {
     node.await_stage("kafka", |stage| stage[name].as_u64().unwrap() >= least as u64);
 }

@@ -1,5 +1,5 @@
 use super::broker::{Broker, SHARED};
-use super::{await_all, await_count, await_problem, numbered, numbers, reader, repeats, writer};
+use super::{await_all, await_count, numbered, numbers, reader, repeats, writer};
 use weir_test_support::until;
 
 const COUNT: usize = 60_000;
@@ -21,8 +21,8 @@ fn a_broker_that_dies_or_stops_mid_stream_costs_nothing_and_the_backlog_drains()
     await_count(&sending, "in", COUNT / 3 + 1);
     broker.kill();
     edge.append("in.jsonl", third(2));
-    await_problem(&sending, "cannot reach Kafka");
-    await_problem(&reading, "cannot read from Kafka");
+    sending.await_problem("kafka", "cannot reach Kafka");
+    reading.await_problem("kafka", "cannot read from Kafka");
 
     // A run that has to end says so, and keeps its events.
     let batch = writer(&broker.plain, "stream", "");

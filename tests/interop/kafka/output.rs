@@ -1,5 +1,5 @@
 use super::broker::{SHARED, latin1};
-use super::{await_count, await_problem, numbered, numbers, repeats, writer};
+use super::{await_count, numbered, numbers, repeats, writer};
 use weir_test_support::{Value, json};
 
 fn values(topic: &str) -> Vec<Value> {
@@ -100,7 +100,7 @@ fn events_wait_for_a_configured_topic_that_is_missing() {
     let scratch = writer(&SHARED.plain, "late", "");
     scratch.write("in.jsonl", numbered(0..100).collect::<String>());
     let node = scratch.start();
-    await_problem(&node, "Unknown topic");
+    node.await_problem("kafka", "Unknown topic");
     SHARED.create("late", 1);
     await_count(&node, "out", 100);
     assert_eq!(numbers(&SHARED.records("late")), Vec::from_iter(0..100));

@@ -1,5 +1,5 @@
 use super::broker::{PASSWORD, SHARED, certify};
-use super::{await_all, await_problem, numbered, reader, writer};
+use super::{await_all, numbered, reader, writer};
 use weir_test_support::Scratch;
 
 /// A writer and a reader with the broker's certificates, as an editor on Windows would save them.
@@ -56,7 +56,7 @@ fn a_refused_login_or_an_unproven_broker_is_a_problem_and_events_wait() {
     let each = cases.iter().flat_map(|(pair, words)| pair.iter().map(move |it| (it, *words)));
     let nodes: Vec<_> = each.map(|(scratch, words)| (scratch, scratch.start(), words)).collect();
     for (scratch, node, words) in nodes {
-        await_problem(&node, words);
+        node.await_problem("kafka", words);
         assert_eq!(node.stage("kafka")["dead_letters"], 0);
         assert!(!scratch.read("weir.log").contains("horse"));
     }

@@ -1,5 +1,5 @@
 use super::broker::SHARED;
-use super::{await_all, await_count, await_problem, edit, numbered, numbers, reader, writer};
+use super::{await_all, await_count, edit, numbered, numbers, reader, writer};
 use weir_test_support::{Scratch, json, until};
 
 #[test]
@@ -134,7 +134,7 @@ fn start_end_skips_only_what_came_before_the_first_start() {
 fn a_missing_topic_is_a_problem_until_it_is_there() {
     let scratch = reader(&SHARED.plain, "awaited", "format json");
     let node = scratch.start();
-    await_problem(&node, "Unknown topic");
+    node.await_problem("kafka", "Unknown topic");
     SHARED.create("awaited", 1);
     SHARED.produce("awaited", numbered(0..3));
     await_all(&[&scratch], 3);

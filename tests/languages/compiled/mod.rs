@@ -1,6 +1,6 @@
 //! What the Go and C SDKs do beyond the conformance suite. Each module here is written in both.
 
-use crate::suite::{build, feed, refuses, run, through};
+use crate::suite::{build, refuses, run, through};
 use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::time::Duration;
@@ -41,15 +41,11 @@ fn extras(language: &str, options: &str) -> Scratch {
     with(language, "extras", &through(&format!("filter \"./it.wasm\" {{ {options} }}"), ""))
 }
 
-fn reasons(scratch: &Scratch) -> Vec<String> {
-    scratch.dead_letters().iter().map(|it| it["reason"].as_str().unwrap().into()).collect()
-}
-
 pub fn lists_sizes_and_durations_are_options_and_an_unknown_one_is_refused(language: &str) {
     for (words, expected) in [("a b", json!(["a", "b"])), ("a", json!(["a"]))] {
         let options = format!(r#"words {words}; max-size "1.5KiB"; wait "1d1h30m""#);
         let scratch = extras(language, &options);
-        feed(&scratch, [json!({"do": "options"})]);
+        scratch.feed([json!({"do": "options"})]);
         scratch.once().exits(0);
         let expected = json!({"words": expected, "size": 1536, "wait": 91_800_000});
         assert_eq!(scratch.records("out.jsonl"), [expected]);
@@ -67,9 +63,9 @@ pub fn lists_sizes_and_durations_are_options_and_an_unknown_one_is_refused(langu
 
 pub fn nested_fields_copies_and_scans_work(language: &str) {
     let scratch = extras(language, "");
-    feed(&scratch, (0..30).map(|n| json!({"do": "store", "key": format!("k{n}")})));
-    feed(&scratch, [json!({"do": "store", "key": "a"}), json!({"do": "scan"})]);
-    feed(&scratch, [r#"{"do":"nest","a":{"x":5.0,"old":[1],"y":2}}"#, r#"{"do":"twin","n":1}"#]);
+    scratch.feed((0..30).map(|n| json!({"do": "store", "key": format!("k{n}")})));
+    scratch.feed([json!({"do": "store", "key": "a"}), json!({"do": "scan"})]);
+    scratch.feed([r#"{"do":"nest","a":{"x":5.0,"old":[1],"y":2}}"#, r#"{"do":"twin","n":1}"#]);
     scratch.once().exits(0);
     let expected = [
         r#"{"count":30,"zone":"UTC"}"#,
@@ -84,7 +80,7 @@ pub fn large_events_granted_files_and_variables_work(language: &str) {
     let scratch = extras(language, r#"sandbox { allow-read "data"; env SITE="tokyo" }"#);
     scratch.write("data/word", "kept");
     let large = |size| json!({"text": "x".repeat(size)});
-    feed(&scratch, [large(700_000), json!({"do": "outside"}), large(3_000_000)]);
+    scratch.feed([large(700_000), json!({"do": "outside"}), large(3_000_000)]);
     scratch.once().exits(0);
     let expected = [large(700_000), json!({"file": "kept", "site": "tokyo"}), large(3_000_000)];
     assert!(scratch.records("out.jsonl") == expected);
@@ -93,21 +89,21 @@ pub fn large_events_granted_files_and_variables_work(language: &str) {
 pub fn a_bad_value_fails_its_event_and_keeps_the_instance(language: &str) {
     let scratch = extras(language, "");
     let bad = [json!({"do": "cut"}), json!({"do": "nest", "a": 1}), json!({"do": "twin", "n": ""})];
-    feed(&scratch, bad.into_iter().chain([json!({"do": "seen"})]));
+    scratch.feed(bad.into_iter().chain([json!({"do": "seen"})]));
     scratch.once().exits(3);
     assert_eq!(scratch.records("out.jsonl"), [json!({"seen": 4})]);
     let expected = ["a string is not UTF-8", "`a` is an integer, not a map", "`n` is text, not an"];
-    let reasons = reasons(&scratch);
+    let reasons = scratch.reasons();
     assert_eq!(reasons.len(), 3);
     assert!(reasons.iter().zip(expected).all(|(it, words)| it.starts_with(words)), "{reasons:?}");
 }
 
 pub fn a_crash_costs_its_event_alone_and_shows_the_function(language: &str) {
     let scratch = extras(language, "");
-    feed(&scratch, [json!({"n": 1}), json!({"do": "crash"}), json!({"n": 2})]);
+    scratch.feed([json!({"n": 1}), json!({"do": "crash"}), json!({"n": 2})]);
     scratch.once().exits(3);
     assert_eq!(scratch.records("out.jsonl"), [json!({"n": 1}), json!({"n": 2})]);
-    let [reason] = &reasons(&scratch)[..] else { panic!("one dead letter is expected") };
+    let [reason] = &scratch.reasons()[..] else { panic!("one dead letter is expected") };
     assert!(reason.contains("crash") && reason.contains(&format!("extras.{language}")), "{reason}");
 }
 
@@ -195,10 +191,10 @@ pub fn an_output_is_told_what_is_not_granted(language: &str) {
 
 pub fn a_plain_program_that_buffers_its_output_is_a_filter(language: &str) {
     let scratch = with(language, "plain", &through("filter exec { module \"./it.wasm\" }", ""));
-    feed(&scratch, (0..2000).map(|n| if n == 700 { json!({"n": "x"}) } else { json!({"n": n}) }));
+    scratch.feed((0..2000).map(|n| if n == 700 { json!({"n": "x"}) } else { json!({"n": n}) }));
     run(&scratch, &["run", "weir.kdl", "--once"]).exits(3);
     let expected: Vec<Value> =
         (0..2000).filter(|n| *n != 700).map(|n| json!({"twice": 2 * n})).collect();
     assert_eq!(scratch.records("out.jsonl"), expected);
-    assert_eq!(reasons(&scratch).len(), 1);
+    assert_eq!(scratch.reasons().len(), 1);
 }

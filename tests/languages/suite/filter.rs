@@ -1,4 +1,4 @@
-use super::{feed, refuses, through, with_module};
+use super::{refuses, through, with_module};
 use weir_test_support::{Scratch, Value, json, json_lines, until};
 
 const FILTER: &str = r#"filter "./filter.wasm" id=it { label "héllo 🌊" }"#;
@@ -13,7 +13,7 @@ fn doing(what: &str) -> Value {
 
 pub fn options_arrive_and_a_wrong_one_is_shown_at_its_line(language: &str) {
     let scratch = pipeline(language);
-    feed(&scratch, [doing("label")]);
+    scratch.feed([doing("label")]);
     scratch.once().exits(0);
     assert_eq!(scratch.records("out.jsonl"), [json!({"do": "label", "label": "héllo 🌊"})]);
     refuses(&scratch, "filter \"./filter.wasm\" {\n    tick \"1s\"\n    label 5\n}", "weir.kdl:3:");
@@ -36,7 +36,7 @@ pub fn events_are_dropped_edited_split_retagged_and_retimed_in_order(language: &
         event["time"] = time.into();
         event
     });
-    feed(&scratch, timed);
+    scratch.feed(timed);
     scratch.once().exits(0);
 
     let summary = |mut record: Value| {
@@ -61,7 +61,7 @@ pub fn events_are_dropped_edited_split_retagged_and_retimed_in_order(language: &
 
 pub fn a_rejected_or_failed_event_alone_becomes_a_dead_letter(language: &str) {
     let scratch = pipeline(language);
-    feed(&scratch, ["global", "reject", "global", "fail", "global"].map(doing));
+    scratch.feed(["global", "reject", "global", "fail", "global"].map(doing));
     scratch.once().exits(3);
     // A trap would have cost the instance, and the count with it.
     assert_eq!(scratch.records("out.jsonl"), [1, 3, 5].map(|n| json!({"do": "global", "seen": n})));
@@ -76,9 +76,9 @@ pub fn a_rejected_or_failed_event_alone_becomes_a_dead_letter(language: &str) {
 
 pub fn state_survives_a_restart_and_a_failed_event_leaves_none(language: &str) {
     let scratch = pipeline(language);
-    feed(&scratch, ["fail", "state", "fail", "state", "fail"].map(doing));
+    scratch.feed(["fail", "state", "fail", "state", "fail"].map(doing));
     scratch.once().exits(3);
-    feed(&scratch, [doing("state")]);
+    scratch.feed([doing("state")]);
     scratch.once().exits(0);
     assert_eq!(scratch.records("out.jsonl"), [1, 2, 3].map(|n| json!({"do": "state", "total": n})));
 }
@@ -89,11 +89,11 @@ pub fn ticks_emit_while_running_and_at_the_end_of_the_input(language: &str) {
         through(&filter, "tag-key tag")
     };
     let scratch = with_module(language, "filter", &every("1h"));
-    feed(&scratch, [doing("arm")]);
+    scratch.feed([doing("arm")]);
     scratch.once().exits(0);
     scratch.write("weir.kdl", every("20ms"));
     let node = scratch.start();
-    feed(&scratch, [doing("arm")]);
+    scratch.feed([doing("arm")]);
     let ticks = [true, false].map(|last| json!({"last": last, "tag": "ticked"}));
     assert_eq!(scratch.await_records("out.jsonl", 2), ticks);
     node.stop();
@@ -101,7 +101,7 @@ pub fn ticks_emit_while_running_and_at_the_end_of_the_input(language: &str) {
 
 pub fn log_print_and_counters_reach_the_node_and_not_the_data(language: &str) {
     let scratch = pipeline(language);
-    feed(&scratch, ["log", "log"].map(doing));
+    scratch.feed(["log", "log"].map(doing));
     let node = scratch.start();
     assert_eq!(scratch.await_records("out.jsonl", 2), ["log", "log"].map(doing));
     assert_eq!(node.stage("it")["module"]["metrics"], json!({"greetings": 4.0, "level": 1.5}));
@@ -131,10 +131,10 @@ pub fn untouched_json_comes_out_as_it_went_in(language: &str) {
     ];
     let scratch = pipeline(language);
     let mut expected = vec!["{}".to_owned()];
-    feed(&scratch, ["{}"]);
+    scratch.feed(["{}"]);
     for fields in fields {
         let [kept, open] = [format!("{{{fields}}}"), format!(r#"{{{fields},"do":"label""#)];
-        feed(&scratch, [&kept, &format!("{open}}}")]);
+        scratch.feed([&kept, &format!("{open}}}")]);
         expected.extend([kept, format!(r#"{open},"label":"héllo 🌊"}}"#)]);
     }
     scratch.once().exits(0);
@@ -160,7 +160,7 @@ pub fn untouched_msgpack_keeps_its_bytes(language: &str) {
     scratch.add_guest("probe");
     let mut expected = Vec::new();
     for value in values {
-        feed(&scratch, [json!({"plant": value}), json!({"plant": value, "do": "label"})]);
+        scratch.feed([json!({"plant": value}), json!({"plant": value, "do": "label"})]);
         expected.push(json!({"value": value}));
         expected.push(json!({"do": "a56c6162656c", "value": value, "label": "a178"}));
     }
@@ -172,7 +172,7 @@ pub fn large_integers_are_read_exactly(language: &str) {
     let numbers =
         [0, -1, (1 << 53) - 1, 1 << 53, (1 << 53) + 2, -(1 << 53) - 2, i64::MAX - 1, i64::MIN];
     let scratch = pipeline(language);
-    feed(&scratch, numbers.map(|n| json!({"do": "big", "n": n})));
+    scratch.feed(numbers.map(|n| json!({"do": "big", "n": n})));
     scratch.once().exits(0);
     let expected = numbers.map(|n| json!({"do": "big", "n": n, "next": n + 1}));
     assert_eq!(scratch.records("out.jsonl"), expected);
@@ -211,7 +211,7 @@ pub fn memory_is_flat_and_a_global_counter_is_never_reset(language: &str) {
     println!("{language}: {halfway} bytes halfway, {end} after {} events", chunks * CHUNK);
     // In the second half, even a small run's events are larger than this allowance.
     assert!(halfway > 0 && end <= halfway + (8 << 20), "it grew from {halfway} to {end} bytes");
-    feed(&scratch, [doing("global")]);
+    scratch.feed([doing("global")]);
     assert_eq!(scratch.await_records("out.jsonl", 1)[0]["seen"], chunks * CHUNK + 1);
     node.stop();
 }

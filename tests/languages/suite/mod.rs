@@ -98,11 +98,6 @@ pub fn through(filters: &str, output_options: &str) -> String {
     )
 }
 
-pub fn feed<T: ToString>(scratch: &Scratch, lines: impl IntoIterator<Item = T>) {
-    let lines = lines.into_iter().map(|line| line.to_string() + "\n");
-    scratch.append("in.jsonl", lines.collect::<String>());
-}
-
 /// Asserts that `weir check` refuses this configuration, and shows these words.
 #[track_caller]
 pub fn refuses(scratch: &Scratch, config: &str, words: &str) {

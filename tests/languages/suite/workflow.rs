@@ -1,4 +1,4 @@
-use super::{build, command, feed, run, through};
+use super::{build, command, run, through};
 use weir_test_support::{Ran, Scratch, json};
 
 /// Makes a module in an empty folder, and runs its test there.
@@ -16,7 +16,7 @@ pub fn a_new_filter_is_tested_built_and_pushed(language: &str) {
     let scratch = Scratch::new(&through("filter (upload)mine", ""));
     let name = new_and_test(&scratch, language, "filter");
     run(&scratch, &["build", &name, "-o", "mine.wasm"]).exits(0);
-    feed(&scratch, [json!({"path": "/healthz"}), json!({"path": "/", "status": 404})]);
+    scratch.feed([json!({"path": "/healthz"}), json!({"path": "/", "status": 404})]);
     let node = scratch.start();
     run(&scratch, &["module", "push", "mine", "mine.wasm"]).exits(0);
     let classified = json!({"path": "/", "status": 404, "status_class": "4xx"});
@@ -35,16 +35,13 @@ pub fn a_new_source_passes_its_test(language: &str) {
 pub fn the_redact_example_gives_the_common_records(language: &str) {
     let module = build(language, &format!("filters/examples/redact-{language}"), &[]);
     let scratch = Scratch::new(&through(&format!("filter {module:?}"), ""));
-    feed(
-        &scratch,
-        [
-            r#"{"remote_addr":"10.1.2.3","path":"/é","status":200,"took":5.0,"id":9007199254740993}"#,
-            r#"{"remote_addr":"10.1.2.3","path":"/healthz","status":200}"#,
-            r#"{"remote_addr":"::1","path":"/","status":200}"#,
-            r#"{"remote_addr":"10.1.2.3","path":"/"}"#,
-            r#"{"status":503,"status_class":null,"path":"/","remote_addr":"192.168.100.200"}"#,
-        ],
-    );
+    scratch.feed([
+        r#"{"remote_addr":"10.1.2.3","path":"/é","status":200,"took":5.0,"id":9007199254740993}"#,
+        r#"{"remote_addr":"10.1.2.3","path":"/healthz","status":200}"#,
+        r#"{"remote_addr":"::1","path":"/","status":200}"#,
+        r#"{"remote_addr":"10.1.2.3","path":"/"}"#,
+        r#"{"status":503,"status_class":null,"path":"/","remote_addr":"192.168.100.200"}"#,
+    ]);
     scratch.once().exits(3);
     assert_eq!(
         scratch.lines("out.jsonl"),

@@ -1,21 +1,17 @@
-use super::{feed, refuses, with_module};
-use weir_test_support::{json, until};
+use super::{refuses, with_module};
+use weir_test_support::json;
 
 pub fn an_output_delivers_refuses_and_is_retried(language: &str) {
     let config = r#"source tail { path "in.jsonl"; format json; tag app }
         match { output "./output.wasm" id=it { label got; sandbox { allow-stdout } } }"#;
     let scratch = with_module(language, "output", config);
     let node = scratch.start();
-    feed(&scratch, [json!({"do": "retry", "message": "one"})]);
+    scratch.feed([json!({"do": "retry", "message": "one"})]);
     scratch.await_lines("weir.out", 1);
-    feed(
-        &scratch,
-        [json!({"message": "two 🌊"}), json!({"do": "refuse"}), json!({"message": "3"})],
-    );
+    scratch.feed([json!({"message": "two 🌊"}), json!({"do": "refuse"}), json!({"message": "3"})]);
     node.await_stage("it", |stage| stage["out"] == 3 && stage["dead_letters"] == 1);
     assert_eq!(scratch.await_lines("weir.out", 3), ["got app one", "got app two 🌊", "got app 3"]);
-    let letters =
-        until("the dead letter", || Some(scratch.dead_letters()).filter(|it| !it.is_empty()));
+    let letters = scratch.await_letters(1);
     let letters: Vec<_> = letters.iter().map(|it| [&it["record"], &it["reason"]]).collect();
     assert_eq!(letters, [[&json!({"do": "refuse"}), &json!("not wanted")]]);
     node.stop();

@@ -1,5 +1,8 @@
 //! Drives the real `weir` in a scratch folder.
 
+mod helpers;
+
+pub use helpers::{free_port, gzip, has_problem, listen, numbers, setting};
 use rustix::process::{Pid, Signal, kill_process};
 pub use serde_json::{Value, json};
 use std::collections::HashMap;
@@ -145,6 +148,17 @@ impl Scratch {
         self.open(name, true).write_all(content.as_ref()).unwrap();
     }
 
+    /// Appends lines to `in.jsonl`.
+    pub fn feed(&self, lines: impl IntoIterator<Item = impl ToString>) {
+        let lines = lines.into_iter().map(|line| line.to_string() + "\n");
+        self.append("in.jsonl", lines.collect::<String>());
+    }
+
+    /// Makes an output fail, with a link to nowhere in place of its folder.
+    pub fn block(&self, folder: &str) {
+        std::os::unix::fs::symlink("nowhere", self.path(folder)).unwrap();
+    }
+
     pub fn rename(&self, from: &str, to: &str) {
         fs::rename(self.path(from), self.path(to)).unwrap();
     }
@@ -218,6 +232,18 @@ impl Scratch {
         json_lines(&self.weir(&["dead-letters", "list", "--json"]).exits(0))
     }
 
+    /// The dead letters, once there are at least that many.
+    #[track_caller]
+    pub fn await_letters(&self, count: usize) -> Vec<Value> {
+        until("the dead letters", || Some(self.dead_letters()).filter(|all| all.len() >= count))
+    }
+
+    /// The reason of each dead letter.
+    #[track_caller]
+    pub fn reasons(&self) -> Vec<String> {
+        self.dead_letters().iter().map(|it| it["reason"].as_str().unwrap().into()).collect()
+    }
+
     /// Starts a node, and waits until it is ready.
     #[track_caller]
     pub fn start(&self) -> Node<'_> {
@@ -268,6 +294,19 @@ impl Node<'_> {
     #[track_caller]
     pub fn await_stage(&self, id: &str, check: impl Fn(&Value) -> bool) -> Value {
         until(&format!("the stage {id}"), || Some(self.stage(id)).filter(&check))
+    }
+
+    /// The status of a stage, once its problem has these words.
+    #[track_caller]
+    pub fn await_problem(&self, id: &str, words: &str) -> Value {
+        self.await_stage(id, has_problem(words))
+    }
+
+    /// The most memory that it has held.
+    pub fn peak_mebibytes(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let kibibytes = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next();
+        kibibytes.unwrap().parse::<u64>().unwrap() >> 10
     }
 
     /// Where a source with `listen "127.0.0.1:0"` listens.
