@@ -12,11 +12,15 @@ from functools import partial
 from statistics import median
 
 from case import RSYSLOG, Case
+from cases_filters import FILTERS, LANGUAGES
 from cases_main import CORE, MAIN
-from cases_wide import WIDE
+from cases_outputs import OUTPUTS
+from cases_sources import FORMATS, SOURCES
+from cases_untuned import UNTUNED
 from measure import Sample, Trial
 from rig import Rig, absolute, arguments, heading, row, verdict
 
+WIDE = SOURCES + FORMATS + FILTERS + LANGUAGES + OUTPUTS + UNTUNED
 FIGURES = ["Events per CPU-second", "Wall time, s", "Peak MiB"]
 
 
