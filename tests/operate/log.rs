@@ -88,3 +88,16 @@ fn a_name_cannot_steer_the_terminal_or_forge_a_line() {
         assert!(log.contains("[2J") && !log.trim_end().contains(char::is_control), "{log:?}");
     }
 }
+
+#[test]
+fn a_placeholder_of_fluentd_in_a_template_gets_a_warning() {
+    let check = |path: &str| {
+        let config = format!("match app {{\n output file {{ path \"{path}\" }}\n}}");
+        let ran = Scratch::new(&config).weir(&["check", "weir.kdl"]);
+        assert_eq!(ran.code, Some(0), "{ran:?}");
+        ran.stderr
+    };
+    let warning = check("out/${host}.log");
+    assert!(warning.contains("weir.kdl:2") && warning.contains("%{name}"), "{warning}");
+    assert_eq!(check("out/$%{host}.log"), "");
+}

@@ -2,6 +2,7 @@
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 use weir_test_support::*;
@@ -201,6 +202,47 @@ fn only_what_has_changed_restarts() {
         [json!({"started": [], "restarted": ["app/file"], "stopped": ["b"], "notes": []})]
     );
     assert!(files().all(|file| file.extension().unwrap() == "jsonl"));
+}
+
+#[test]
+fn a_block_that_gains_a_queue_is_said_to_restart() {
+    let scratch = Scratch::new(&piped(TO_FILE));
+    let _node = scratch.start();
+    assert_eq!(scratch.reload(&piped(&format!("queue\n{TO_FILE}"))), ["restarted app"]);
+}
+
+#[test]
+fn a_signal_amid_several_reloads_loses_and_repeats_nothing() {
+    let config = |round: usize| {
+        piped(&format!(
+            r#"filter regex-filter {{ drop "none {round}" }}
+            output file {{ path "out.log"; format text; max-open-files {} }}"#,
+            10 + round
+        ))
+    };
+    let scratch = Scratch::new(&config(0));
+    for round in 0..8 {
+        let node = scratch.start();
+        let lines = (round * 1000..(round + 1) * 1000).map(|number| format!("{number}\n"));
+        scratch.append("in.log", lines.collect::<String>());
+        scratch.write("weir.kdl", config(round + 1));
+        let reload =
+            || scratch.command(&["reload"]).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+        let (mut quitter, mut other) = (reload().unwrap(), reload().unwrap());
+        hang_up(&scratch, &node);
+        // This only moves the signal to another part of the reloads.
+        std::thread::sleep(Duration::from_millis(3 * round as u64));
+        quitter.kill().unwrap();
+        if round % 2 == 0 {
+            node.kill()
+        } else {
+            node.stop()
+        }
+        quitter.wait().unwrap();
+        other.wait().unwrap();
+    }
+    scratch.once().exits(0);
+    assert!(scratch.read("out.log") == scratch.read("in.log"));
 }
 
 #[test]

@@ -59,6 +59,62 @@ fn events_at_a_filter_that_is_stuck_go_on_through_the_new_filters() {
 }
 
 #[test]
+fn events_that_wait_out_a_reload_go_on_by_the_new_configuration() {
+    const WAIT: &str = "filter (upload)edit id=wait";
+    const COUNT: &str = r#"filter "./push_counter.wasm""#;
+    // The stuck filter stands in the source, at the top level, in a block, and in another block.
+    for (source, top, block, other) in
+        [(WAIT, "", "", ""), ("", WAIT, "", ""), ("", "", WAIT, ""), ("", "", "", WAIT)]
+    {
+        let config = |own: &str, added: &str, output: &str| {
+            format!(
+                r#"source tail {{ path "in.log"; format json; tag "%{{to}}"
+                    {source}
+                    {own}
+                }}
+                {top}
+                match other {{
+                    {other}
+                    output discard
+                }}
+                match app {{
+                    {COUNT}
+                    {block}
+                    {added}
+                    output file id={output} {{ path "{output}.jsonl" }}
+                }}"#
+            )
+        };
+        let scratch = Scratch::new(&config("", "", "old"));
+        ["push_counter", "push_one"].iter().for_each(|name| scratch.add_guest(name));
+        let line = |to| json!({"to": to, "message": "bob@example.com"}).to_string() + "\n";
+        scratch.write("in.log", line("other") + &line("app") + &line("app"));
+        let node = scratch.start();
+        node.await_stage("wait", |stage| stage["in"] != 0);
+        scratch.reload(&config("", "", "between"));
+        let (own, added) = if source == WAIT { ("filter mask", "") } else { ("", "filter mask") };
+        scratch.reload(&config(own, added, "new"));
+        scratch.weir(&["module", "push", "edit", "push_one.wasm"]).exits(0);
+        assert_eq!(scratch.column("new.jsonl", "count", 2), [1, 2]);
+        assert!(!scratch.read("new.jsonl").contains("bob@"), "{}", scratch.read("new.jsonl"));
+        assert_eq!(node.status()["problems"], json!([]));
+        let stuck = node.stage("wait");
+        assert_eq!(stuck["in"], stuck["out"]);
+    }
+}
+
+#[test]
+fn waiting_events_pass_another_filter_that_has_taken_the_id_of_one_behind_them() {
+    let config = |filters: &str| piped(&format!("{filters}\n{TO_FILE}"));
+    let scratch = Scratch::new(&config("filter host id=first; filter (upload)never"));
+    let node = scratch.start();
+    scratch.append("in.log", "bob@example.com\n");
+    node.await_stage("app/never", |stage| stage["in"] == 1);
+    scratch.reload(&config("filter mask id=first"));
+    assert!(!scratch.await_lines("out.jsonl", 1)[0].contains("bob@"));
+}
+
+#[test]
 fn a_source_that_is_a_module_goes_on_from_its_position() {
     let config = |end| {
         format!("source \"./world_source.wasm\" {{ end {end}; delay 1 }}\nmatch t {{ {TO_FILE} }}")

@@ -1,5 +1,6 @@
 //! `weir tap`.
 
+use crate::reload::Reloading;
 use std::fs::File;
 use std::process::{Child, Stdio};
 use weir_test_support::*;
@@ -274,4 +275,22 @@ fn a_tap_lasts_through_reloads_and_keeps_to_its_tenant() {
     let ran = own.ended();
     assert!(!ran.stdout.contains("hush"));
     ran.fails("no tenant `acme`");
+}
+
+#[test]
+fn a_tap_ends_when_a_reload_takes_rights_from_its_token() {
+    // The SHA-256 of `secret`.
+    let hash = "2bb80d537b1da3e38bd30361aa855686bde0eacd7162fef6a25fe97bf527a25b";
+    let config = |role: &str| format!("{CONFIG}admin {{ token sha256=\"{hash}\" {role} }}");
+    let scratch = Scratch::new(&config("admin=#true"));
+    let _node = scratch.start();
+    for narrower in ["admin=#true read-only=#true", "tenant=beta"] {
+        scratch.reload(&config("admin=#true"));
+        let tap = Tap::with(&scratch, "secret", "", None);
+        scratch.reload(&config(narrower));
+        send(&scratch, "acme", "private", 1);
+        let ran = tap.ended();
+        assert_eq!(ran.stdout, "");
+        ran.fails("changed what the token may do");
+    }
 }

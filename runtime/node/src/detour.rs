@@ -1,10 +1,11 @@
-//! What becomes of a step's events at a filter that a reload has retired.
+//! How a step's events go over to a newer graph: from a filter that a reload has retired, and after
+//! they have waited out a reload at one that was stuck.
 //!
-//! They go on in the new graph, through each filter of their source or block that they have not
-//! passed yet. So a reload frees the events that a broken filter holds, and none skips a filter.
+//! They go on through each filter of their source or block that they have not passed yet. So a
+//! reload frees the events that a broken filter holds, and none skips a filter.
 
 use crate::api::Role;
-use crate::graph::{Graph, Member, Point};
+use crate::graph::{Graph, Job, Member, Point};
 use crate::life::Seat;
 use crate::node::Node;
 use crate::sequencer::Work;
@@ -15,13 +16,27 @@ use weir_event::Batch;
 use weir_store::Stage;
 use weir_store::letters::{Failure, Kind};
 
+/// Where events have left their graph.
+pub enum Exit {
+    /// In a retired filter, which has counted them and not filtered them.
+    In(Arc<Stage>),
+    /// After the filter with this index.
+    After(usize),
+    Before(Point),
+}
+
+/// The id and the kind of a filter. Another kind under the same id is another filter.
+type Passed = (String, String);
+
 /// What a step notes for its detours.
 #[derive(Default)]
 pub struct Detour {
-    /// What retired filters have left, since the last look.
-    left: Vec<(Arc<Stage>, Vec<Batch>)>,
+    /// Whether the step has waited out a reload, so that all its events must leave their graph.
+    pub is_overdue: bool,
+    /// The events that have done so, since the last look.
+    left: Vec<(Exit, Vec<Batch>)>,
     /// The filters that the events now on their way have passed in an older graph.
-    passed: Vec<String>,
+    passed: Vec<Passed>,
     /// The stage that has counted them as coming in, and how many they are.
     counted: Option<(Arc<Stage>, u64)>,
 }
@@ -29,7 +44,8 @@ pub struct Detour {
 impl Detour {
     /// Whether the events now on their way go round this filter. It says so once.
     pub fn has_passed(&mut self, filter: &Member) -> bool {
-        let position = self.passed.iter().position(|id| *id == filter.stage.id);
+        let is_same = |(id, kind): &Passed| *id == filter.stage.id && *kind == filter.kind;
+        let position = self.passed.iter().position(is_same);
         position.map(|position| self.passed.swap_remove(position)).is_some()
     }
 
@@ -41,21 +57,34 @@ impl Detour {
         count - self.counted.take_if(is_due).map_or(0, |(_, counted)| counted)
     }
 
-    /// Takes the batches that a retired filter has not filtered.
-    pub fn leave(&mut self, filter: &Member, batches: Vec<Batch>) {
-        self.left.push((filter.stage.clone(), batches));
+    /// Takes batches out of their graph, until the step [follows](follow) them.
+    pub fn leave(&mut self, exit: Exit, batches: Vec<Batch>) {
+        self.left.push((exit, batches));
     }
 
     /// Notes where each of those stands in the graph that they were on.
     fn locate(&mut self, graph: &Arc<Graph>, all: &mut VecDeque<Waiting>) {
-        for (stage, batches) in self.left.drain(..) {
-            let index = graph.index_of(&stage.id).expect("the filter is in this graph");
-            let before = &graph.members[graph.members[index].owner..index];
-            let before = before.iter().skip(1).map(|filter| filter.stage.id.clone());
+        for (exit, batches) in self.left.drain(..) {
+            let is_counted = matches!(exit, Exit::In(_));
+            let at = |id: &str| graph.index_of(id).expect("the stage is in this graph");
+            // The member that they are at, and the first one that they have not passed.
+            let (index, end) = match exit {
+                Exit::In(stage) => (at(&stage.id), at(&stage.id)),
+                Exit::After(index) => (index, index + 1),
+                Exit::Before(Point::Member(index)) => (index, index),
+                Exit::Before(Point::Top(_)) => (at(Config::ROUTER), at(Config::ROUTER)),
+                Exit::Before(Point::Outputs(block)) => match &graph.members[block].job {
+                    Job::Block { outputs, .. } => (block, outputs[0]),
+                    _ => unreachable!("only a block has outputs"),
+                },
+            };
+            let before = graph.members[graph.members[index].owner..end].iter().skip(1);
+            let before = before.map(|filter| (filter.stage.id.clone(), filter.kind.clone()));
             let passed = before.chain(self.passed.iter().cloned()).collect();
-            all.push_back(Waiting { graph: graph.clone(), index, passed, batches });
+            all.push_back(Waiting { graph: graph.clone(), index, is_counted, passed, batches });
         }
         self.passed.clear();
+        self.is_overdue = false;
         // They have not come back to the filter that counted them.
         if let Some((stage, count)) = self.counted.take() {
             stage.counts.lock().events_out += count;
@@ -63,11 +92,13 @@ impl Detour {
     }
 }
 
-/// Batches at a retired filter.
+/// Batches that have left their graph.
 struct Waiting {
     graph: Arc<Graph>,
     index: usize,
-    passed: Vec<String>,
+    /// Whether that member has counted them as coming in, and not yet as going out.
+    is_counted: bool,
+    passed: Vec<Passed>,
     batches: Vec<Batch>,
 }
 
@@ -111,14 +142,17 @@ impl Way {
             let failure = |events: &Batch| Failure {
                 events: events.clone(),
                 kind: Kind::Failed,
-                reason: "a reload removed the filter while the event waited for it".into(),
+                reason: "a reload removed its way while the event waited for a filter".into(),
             };
+            if !waiting.is_counted {
+                waiting.stage().counts.lock().events_in += Batch::count(&waiting.batches);
+            }
             work.fail(waiting.stage(), &waiting.batches.iter().map(failure).collect::<Vec<_>>());
         }
     }
 }
 
-/// Adds to a step all that follows from the events that retired filters have left.
+/// Adds to a step all that follows from the events that have left their graph.
 pub async fn follow(node: &Node, seat: Seat, work: &mut Work) -> Way {
     let mut all = VecDeque::new();
     work.detour.locate(&seat.graph, &mut all);
@@ -128,7 +162,8 @@ pub async fn follow(node: &Node, seat: Seat, work: &mut Work) -> Way {
             way.stranded.push(waiting);
             continue;
         };
-        work.detour.counted = Some((waiting.stage().clone(), Batch::count(&waiting.batches)));
+        let count = Batch::count(&waiting.batches);
+        work.detour.counted = waiting.is_counted.then(|| (waiting.stage().clone(), count));
         work.detour.passed = waiting.passed;
         Box::pin(seat.graph.flow(point, waiting.batches, work)).await;
         work.detour.locate(&seat.graph, &mut all);

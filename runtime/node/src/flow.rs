@@ -1,12 +1,14 @@
 //! The way of an event, from wherever it stands to the next queues.
 
+use crate::detour::Exit;
 use crate::graph::{Graph, Job, Member, Point, Route};
+use crate::module::ModuleJob;
 use crate::plan::Delivery;
-use crate::plugins::ModuleJob;
 use crate::sequencer::Work;
 use crate::tap::{Side, Taps};
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use weir_event::{Batch, Builder, Destination, Label, Limits, Origin, Tag, Template};
 use weir_sandbox::{Refusal, Run};
 use weir_store::letters::{Failure, Kind};
@@ -24,18 +26,22 @@ impl Graph {
         while let Some((point, batches)) = agenda.pop_front() {
             match point {
                 _ if batches.is_empty() => {}
+                // Only replayed dead letters come to one output, and they must reach no other.
+                Point::Member(index) if self.members[index].filter().is_none() => {
+                    self.output(&[index], batches, work, &mut agenda)
+                }
+                _ if work.detour.is_overdue => work.detour.leave(Exit::Before(point), batches),
                 Point::Top(first) => self.top(first, batches, work, &mut agenda).await,
                 Point::Outputs(block) => {
                     self.leave(&self.members[block], batches, work, &mut agenda)
                 }
-                Point::Member(index) => match self.members[index].filter() {
-                    Some(job) => {
-                        let member = &self.members[index];
-                        let passed = filter(&self.taps, member, job, batches, work).await;
-                        agenda.push_back((member.next, passed));
+                Point::Member(index) => {
+                    let passed = filter(&self.taps, &self.members[index], batches, work).await;
+                    match work.detour.is_overdue && !passed.is_empty() {
+                        true => work.detour.leave(Exit::After(index), passed),
+                        false => agenda.push_back((self.members[index].next, passed)),
                     }
-                    None => self.output(&[index], batches, work, &mut agenda),
-                },
+                }
             }
         }
     }
@@ -63,7 +69,6 @@ impl Graph {
     /// Runs the next top-level filter that any of the batches fits, or else sends them to their blocks.
     async fn top(&self, first: usize, batches: Vec<Batch>, work: &mut Work, agenda: &mut Agenda) {
         let routes = self.routes(&batches);
-        let job = |index: usize| self.members[self.top[index]].filter().expect("it is a filter");
         let next_of = |(batch, route): (&Batch, &Arc<Route>)| {
             let is_new = |index: usize| {
                 let mark = self.members[self.top[index]].mark();
@@ -81,7 +86,7 @@ impl Graph {
             if own == Some(next) { &mut fitting } else { &mut all }.push(batch);
         }
         let member = &self.members[self.top[next]];
-        all.append(&mut filter(&self.taps, member, job(next), fitting, work).await);
+        all.append(&mut filter(&self.taps, member, fitting, work).await);
         all.sort_by_key(|batch| batch.label.trail.order);
         all.iter_mut().for_each(|batch| batch.label.trail.order = 0);
         agenda.push_back((Point::Top(next + 1), all));
@@ -174,13 +179,8 @@ pub fn failures(refused: &[Refusal], on_purpose: Kind) -> Vec<Failure> {
     failures
 }
 
-async fn filter(
-    taps: &Taps,
-    member: &Member,
-    job: &ModuleJob,
-    batches: Vec<Batch>,
-    work: &mut Work,
-) -> Vec<Batch> {
+async fn filter(taps: &Taps, member: &Member, batches: Vec<Batch>, work: &mut Work) -> Vec<Batch> {
+    let job = member.filter().expect("it is a filter");
     if work.detour.has_passed(member) {
         return batches;
     }
@@ -190,8 +190,10 @@ async fn filter(
     if let Some(upload) = &job.upload {
         upload.remember(&batches);
     }
-    let Some(run) = job.filter(&batches, work.id).await else {
-        work.detour.leave(member, batches);
+    let run = job.filter(&batches, work.id).await;
+    work.detour.is_overdue |= member.was_stuck.load(Relaxed);
+    let Some(run) = run else {
+        work.detour.leave(Exit::In(member.stage.clone()), batches);
         return Vec::new();
     };
     settle(taps, member, job, count, run, work)

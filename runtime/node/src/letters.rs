@@ -173,9 +173,9 @@ impl Choice {
     pub async fn replay(self, target: &Target) -> Result<Affected, Refusal> {
         self.explicit()?;
         let (mut events, mut notes, has_cut) = (0, Vec::new(), AtomicU64::new(0));
-        // No reload deletes the queues of a graph that is held.
-        let running = target.node.as_ref().map(|node| (node, node.graph()));
         for (stage, queue) in self.stages.iter().filter(|(_, queue)| queue.status().events > 0) {
+            // No reload deletes the queues of a graph that is held.
+            let running = target.node.as_ref().map(|node| (node, node.graph()));
             let into = match running.as_ref().map(|(node, graph)| (node, graph.member(stage))) {
                 None => target.store.queue(&format!("{REPLAY}{stage}")),
                 Some((node, Some(member))) => node.start_replay(member),
@@ -192,6 +192,10 @@ impl Choice {
             events +=
                 letters::sweep(queue, |letter| self.takes(letter) && is_whole(letter), Some(&into))
                     .await;
+        }
+        // A reload may have ended the reading of a queue at a moment when that was empty.
+        if let Some(node) = &target.node {
+            resume(node).await;
         }
         notes.extend(
             (has_cut.into_inner() > 0)

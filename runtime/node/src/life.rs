@@ -2,8 +2,8 @@
 
 use crate::api::Role;
 use crate::graph::{Graph, Member};
+use crate::module::ModuleJob;
 use crate::node::Node;
-use crate::plugins::ModuleJob;
 use crate::tenant::{Tenant, metered};
 use futures_util::future::join_all;
 use std::pin::pin;

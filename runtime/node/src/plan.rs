@@ -1,7 +1,8 @@
 //! Everything that can be wrong with a configuration is found here, for `check` and `run` alike.
 
 use crate::graph::{Graph, Job, Member};
-use crate::plugins::{BUILTIN_OUTPUTS, ModuleJob, Owner, Starter, Swap};
+use crate::module::ModuleJob;
+use crate::starter::{BUILTIN_OUTPUTS, Owner, Starter, Swap};
 use crate::tenant::Tenant;
 use crate::{admin, loops, ports, positions};
 use anyhow::Context;
@@ -11,7 +12,7 @@ use std::collections::HashMap;
 use std::fmt::Debug;
 use std::net::UdpSocket;
 use std::sync::Arc;
-use weir_config::{Block, Component, Config, Error, Errors};
+use weir_config::{Block, Component, Config, Error, Errors, FromNode};
 use weir_event::Template;
 use weir_net::Tls;
 use weir_sandbox::compiler::CompileLimits;
@@ -212,11 +213,26 @@ const NO_QUEUE: &str = "this source has no queue: its events wait in its input";
 
 fn read_source(component: &Component, config: &Config) -> Result<Source, Error> {
     let source = Source::read(component, config.limits)?;
+    warn_of_placeholders(component);
     component.refuse("sandbox", NO_SANDBOX)?;
     if matches!(source, Source::Reader(_)) {
         component.refuse("queue", NO_QUEUE)?;
     }
     Ok(source)
+}
+
+/// Fluentd's `${name}` is plain text in a template, which is valid and hardly ever meant.
+fn warn_of_placeholders(component: &Component) {
+    for node in ["path", "tag", "topic"].iter().filter_map(|name| component.options.member(name)) {
+        let text = String::from_node(node).unwrap_or_default();
+        if text.split_once("${").is_some_and(|(_, rest)| rest.contains('}')) {
+            tracing::warn!(
+                "{}: `${{…}}` is taken as it stands. In a template a field is %{{name}} and the tag \
+                 is %{{@tag}}; a variable is (env)\"NAME\"",
+                node.place()
+            );
+        }
+    }
 }
 
 fn is_module(output: &Component) -> bool {
@@ -225,6 +241,7 @@ fn is_module(output: &Component) -> bool {
 
 fn read_output(output: &Component) -> Result<Delivery, Error> {
     output.refuse("sandbox", NO_SANDBOX)?;
+    warn_of_placeholders(output);
     if matches!(output.name(), Some("discard" | "reroute")) {
         output.refuse("queue", "this output has no queue: give its block one")?;
     }

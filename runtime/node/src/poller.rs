@@ -2,7 +2,7 @@
 
 use crate::delivery::BackOff;
 use crate::life::Lane;
-use crate::plugins::POSITIONS;
+use crate::module::POSITIONS;
 use crate::{flow, lanes};
 use std::sync::Arc;
 use std::time::Duration;

@@ -80,9 +80,14 @@ impl Caller {
         Ok(Caller { target, name, tenant, read_only, token, _place })
     }
 
-    /// Refuses if its token has expired or been revoked since the call began.
+    /// Refuses if its token has expired, been revoked or got other rights since the call began.
     pub fn check_again(&self) -> Result<(), Refusal> {
-        self.token.iter().try_for_each(|token| tokens::verify(&self.target, token).map(drop))
+        let Some(token) = &self.token else { return Ok(()) };
+        let now = tokens::verify(&self.target, token)?;
+        if (&now.tenant, now.read_only) != (&self.tenant, self.read_only) {
+            return Err(Refusal::new(403, "a reload has changed what the token may do"));
+        }
+        Ok(())
     }
 
     /// The tenant that a call is about, given the one that it asks for.

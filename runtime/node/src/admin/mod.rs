@@ -1,6 +1,8 @@
 //! The admin API: HTTP on a private socket, and with tokens over TCP.
 
 mod caller;
+mod exchange;
+mod handlers;
 mod routes;
 mod tokens;
 

@@ -3,8 +3,8 @@
 use super::Reloaded;
 use crate::graph::{Graph, Job, Member};
 use crate::life::Leaving;
-use crate::plugins::Swap;
 use crate::positions;
+use crate::starter::Swap;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -103,13 +103,15 @@ impl Change {
 
     pub fn report(&self, swaps: &[Swap]) -> Reloaded {
         let id = |member: &Member| member.stage.id.clone();
-        let mut done =
-            Reloaded { stopped: self.removed().map(id).collect(), ..Reloaded::default() };
+        // One that gains or loses a queue has no counterpart, and yet it is the same stage.
+        let is_in = |member: &Member, graph: &Graph| {
+            graph.member(&member.stage.id).is_some_and(|other| other.role() == member.role())
+        };
+        let stopped = self.removed().filter(|member| !is_in(member, &self.new)).map(id).collect();
+        let mut done = Reloaded { stopped, ..Reloaded::default() };
         for (_, member) in self.arriving() {
-            match counterpart(member, &self.old) {
-                Some(_) => done.restarted.push(id(member)),
-                None => done.started.push(id(member)),
-            }
+            if is_in(member, &self.old) { &mut done.restarted } else { &mut done.started }
+                .push(id(member));
         }
         done.restarted.extend(swaps.iter().map(|swap| swap.id.clone()));
         done

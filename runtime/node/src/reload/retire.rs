@@ -9,6 +9,7 @@ use crate::api::Role;
 use crate::graph::{Job, Member, REPLAY};
 use crate::lanes;
 use crate::life::Seat;
+use crate::module::ModuleJob;
 use crate::node::{GRACE, Node};
 use crate::plan::Delivery;
 use std::collections::HashSet;
@@ -76,6 +77,9 @@ fn retire_filter(change: &Change, member: &Member) {
 
 /// What is done at the moment when the new graph comes into force.
 pub fn begin(change: &Change) {
+    for member in &change.old.members {
+        member.was_stuck.store(member.filter().is_some_and(ModuleJob::is_stuck), SeqCst);
+    }
     let closes_windows = change.leaving().any(|(_, member)| must_close(change, member));
     for (_, member) in change.leaving() {
         let life = &member.life;
@@ -94,9 +98,7 @@ pub fn begin(change: &Change) {
         // The others stay for the steps and the last ticks that go by the old graph.
         let owner = &change.old.members[member.owner];
         let has_way_on = change.heir(member).is_some() && change.heir(owner).is_some();
-        let is_stuck = member
-            .filter()
-            .is_some_and(|job| job.plugin.suspension().is_some() || job.plugin.failing().is_some());
+        let is_stuck = member.was_stuck.load(SeqCst);
         if has_way_on && !closes_windows || is_stuck && !must_close(change, member) {
             retire_filter(change, member);
         }

@@ -2,7 +2,7 @@
 
 use crate::api::Role;
 use crate::graph::Graph;
-use crate::life::{Lane, closed};
+use crate::module::{ModuleJob, POSITIONS};
 use crate::plan::Fingerprint;
 use crate::tenant::Tenant;
 use crate::uploads::{self, Upload};
@@ -11,12 +11,9 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 use weir_config::{Component, Config, Error, Kind};
-use weir_event::{Batch, Label};
 use weir_sandbox::{
-    Environment, Module, ModuleLog, ModuleState, Plugin, Prepared, Run, Sandbox, StartError, Trial,
+    Environment, Module, ModuleLog, ModuleState, Plugin, Prepared, Sandbox, StartError, Trial,
     World,
 };
 use weir_store::Store;
@@ -26,91 +23,6 @@ type Builtin = &'static [(&'static str, (&'static str, &'static [u8]))];
 
 static BUILTIN_FILTERS: Builtin = include!(concat!(env!("OUT_DIR"), "/builtin.rs"));
 pub static BUILTIN_OUTPUTS: Builtin = include!(concat!(env!("OUT_DIR"), "/builtin_outputs.rs"));
-
-/// Where the position of each source that is a module is kept, by its id.
-pub const POSITIONS: &str = "module-positions";
-
-/// What a member has that runs a module.
-pub struct ModuleJob {
-    pub plugin: Arc<Plugin>,
-    /// Where its state is kept.
-    pub space: Arc<str>,
-    pub upload: Option<Upload>,
-    is_builtin: bool,
-    /// For a filter: cancelled once it has the state of any that it replaces, and once a reload has
-    /// taken it out. With the calls that are under way.
-    inherited: CancellationToken,
-    retired: CancellationToken,
-    calls: TaskTracker,
-}
-
-impl ModuleJob {
-    /// None if it is retired first, and then nothing has come of it.
-    pub async fn filter(&self, batches: &[Batch], step: u64) -> Option<Run> {
-        self.call(self.plugin.filter(batches.to_vec(), step)).await
-    }
-
-    /// None if it is retired first.
-    pub async fn tick(&self, last: bool, label: &Label, step: u64) -> Option<Run> {
-        self.call(self.plugin.tick(last, label, step)).await
-    }
-
-    async fn call(&self, call: impl Future<Output = Run>) -> Option<Run> {
-        let _under_way = self.calls.token();
-        let call = async {
-            self.inherited.cancelled().await;
-            call.await
-        };
-        self.retired.run_until_cancelled(call).await
-    }
-
-    /// Whether this version or a later one may ask for ticks.
-    pub fn may_tick(&self) -> bool {
-        !self.is_builtin || self.plugin.ticks()
-    }
-
-    /// Whether it may hold events in its own memory, which only a last tick brings out.
-    pub fn is_forgetful(&self) -> bool {
-        self.plugin.ticks() && self.plugin.environment.state.lock().size() == 0
-    }
-
-    pub fn is_retired(&self) -> bool {
-        self.retired.is_cancelled()
-    }
-
-    /// Breaks off a filter's calls, and then gives its state to its heir.
-    pub fn retire(self: &Arc<Self>, heir: Option<Arc<ModuleJob>>) {
-        if self.is_retired() {
-            return;
-        }
-        self.retired.cancel();
-        let old = self.clone();
-        tokio::spawn(async move {
-            old.calls.wait().await;
-            old.inherited.cancelled().await;
-            if let Some(heir) = heir {
-                heir.plugin.take_over(&old.plugin).await;
-                heir.inherited.cancel();
-            }
-            old.plugin.shut_down().await;
-        });
-    }
-
-    /// For a source or an output that a reload has started: reads what has been committed since.
-    pub async fn catch_up(&self, lane: &Lane) {
-        if lane.life.earlier.get().is_none_or(Vec::is_empty) {
-            return;
-        }
-        let (store, environment) = (&lane.node.store, &self.plugin.environment);
-        let state = ModuleState::new(store.values(&self.space));
-        let size = state.size() + std::mem::replace(&mut *environment.state.lock(), state).size();
-        *environment.position.lock() = store.value(POSITIONS, lane.stage.id.as_bytes());
-        // The instance that was made for the check may have read the older state.
-        if size > 0 {
-            self.plugin.shut_down().await;
-        }
-    }
-}
 
 /// A version that has been started, or why it has to wait.
 enum Version {
@@ -225,19 +137,8 @@ impl<'a> Starter<'a> {
             Kind::Upload { name, initial } => Some(Upload::new(name, initial)),
             _ => None,
         };
-        let (inherited, retired) = (CancellationToken::new(), CancellationToken::new());
-        if running.is_none() {
-            inherited.cancel();
-        }
-        Ok(Arc::new(ModuleJob {
-            plugin,
-            space,
-            upload,
-            is_builtin: component.name().is_some(),
-            inherited,
-            retired,
-            calls: closed(),
-        }))
+        let is_builtin = component.name().is_some();
+        Ok(Arc::new(ModuleJob::new(plugin, space, upload, is_builtin, running.is_some())))
     }
 
     /// Whether a job whose options are unchanged can stay, with a swap if its file has changed.
