@@ -91,7 +91,8 @@ fn purge_takes_the_chosen_letters_and_leaves_the_others_as_they_were() {
     letters.retain(|letter| letter["kind"] != "unparsed");
     assert_eq!(scratch.dead_letters(), letters);
     let node = scratch.start();
-    assert_eq!(run(&scratch, "purge --all"), "purged 4 dead letters\n");
+    assert_eq!(run(&scratch, "purge --kind looped"), "purged 1 dead letter\n");
+    assert_eq!(run(&scratch, "purge --all"), "purged 3 dead letters\n");
     node.kill();
     assert_eq!(scratch.dead_letters(), [] as [Value; 0]);
     let kept = crate::files(&scratch.path("weir-data"));

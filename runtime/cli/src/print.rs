@@ -86,6 +86,11 @@ macro_rules! row {
 }
 pub(crate) use row;
 
+/// A count and its noun, which takes an `s` unless there is one.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 pub fn size(bytes: u64) -> String {
     bytesize::ByteSize(bytes).to_string()
 }

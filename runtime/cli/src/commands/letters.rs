@@ -128,8 +128,8 @@ impl Choice {
     async fn change(&self, route: &str, verb: &str) -> Result<()> {
         let affected: Affected = self.nodes.call_any(route, &self.selector()).await?;
         print::line(format_args!(
-            "{verb} {} dead letters{}",
-            affected.events,
+            "{verb} {}{}",
+            print::counted(affected.events, "dead letter"),
             affected.note.map(|note| format!("; {note}")).unwrap_or_default()
         ))
     }

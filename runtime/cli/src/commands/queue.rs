@@ -57,12 +57,12 @@ impl Queue {
                 let moved: Affected = nodes
                     .call_any("POST /v1/queues/adopt", &QueueOrder { id, into: Some(into) })
                     .await?;
-                print::line(format_args!("moved {} events", moved.events))
+                print::line(format_args!("moved {}", print::counted(moved.events, "event")))
             }
             Queue::Drop { id, nodes } => {
                 let dropped: Affected =
                     nodes.call_any("POST /v1/queues/drop", &QueueOrder { id, into: None }).await?;
-                print::line(format_args!("dropped {} events", dropped.events))
+                print::line(format_args!("dropped {}", print::counted(dropped.events, "event")))
             }
         }
     }

@@ -64,5 +64,5 @@ impl Tap {
 }
 
 fn remark(verb: &str, count: u64, noun: &str, rest: &str) {
-    print::remark(format_args!("{verb} {count} {noun}{}{rest}", if count == 1 { "" } else { "s" }));
+    print::remark(format_args!("{verb} {}{rest}", print::counted(count, noun)));
 }
