@@ -2,13 +2,11 @@
 
 use crate::Intake;
 use std::sync::Arc;
-use weir_config::Options;
 use weir_event::format::{Context, Parser, Unparsed};
 use weir_event::forward::Refusal;
 use weir_event::msgpack::{Bad, Values};
 use weir_event::record::Encode;
 use weir_event::record::write::Binary;
-use weir_event::time::{self, TimeReader};
 use weir_event::{
     Batch, Builder, Destination, Invalid, Label, Limits, Origin, Tag, Template, Time, text,
 };
@@ -21,33 +19,6 @@ const KEPT_START: usize = 1024;
 const PART: usize = 256 << 10;
 /// Roughly the memory that a dead letter takes on its way, beyond its event and its reason.
 const LETTER_OVERHEAD: usize = 512;
-
-/// Reads the `tag` option, which is a template.
-pub fn tag_option(options: &mut Options, default: &str) -> weir_config::Result<String> {
-    let check = |text: &str| {
-        text.parse::<Tag>()?;
-        match text.parse::<Template>()?.uses_tag() {
-            true => {
-                Err("a source's events have no tag yet, so `%{@tag}` means nothing here".into())
-            }
-            false => Ok::<_, String>(text.to_owned()),
-        }
-    };
-    Ok(options.parse("tag", check)?.unwrap_or_else(|| default.to_owned()))
-}
-
-/// Reads the `time-zone` option, for times that name no zone.
-pub fn zone_option(options: &mut Options) -> weir_config::Result<jiff::tz::TimeZone> {
-    Ok(options.parse("time-zone", time::zone)?.unwrap_or_else(jiff::tz::TimeZone::system))
-}
-
-/// Reads `time-zone` and `time-format`.
-pub fn time_options(options: &mut Options) -> weir_config::Result<TimeReader> {
-    let zone = zone_option(options)?;
-    let reader =
-        options.parse("time-format", |format| TimeReader::with_format(zone.clone(), format))?;
-    Ok(reader.unwrap_or_else(|| TimeReader::new(zone)))
-}
 
 /// How the events of one file or sender are labelled.
 pub struct Stream {

@@ -1,9 +1,9 @@
 //! JSON and msgpack over HTTP. A request is answered once its events would survive a crash.
 
-use crate::collector::{self, Collector, Stream};
+use crate::collector::{Collector, Stream};
 use crate::door::Unread;
 use crate::listener::{self, Input, LAST_READS, Peer, Receipt, Server, Socket, Tags};
-use crate::{Context, Listener, Source};
+use crate::{Context, Listener, Source, shared_options};
 use bytes::Bytes;
 use http_body_util::Full;
 use hyper::body::{Body, Incoming};
@@ -48,7 +48,7 @@ pub fn read(options: &mut Options, limits: Limits) -> weir_config::Result<Source
         listener: listener::Settings::read(options)?,
         tags: Tags::read(options)?,
         token: options.parse("token", weir_net::secret)?,
-        parser: Parser::new(Format::Json, time_key, collector::time_options(options)?),
+        parser: Parser::new(Format::Json, time_key, shared_options::times(options)?),
         limits,
         max_body_size: listener::size_option(options, "max-body-size")?,
     })))

@@ -10,6 +10,7 @@ mod http;
 #[cfg_attr(not(feature = "kafka"), path = "kafka/absent.rs")]
 mod kafka;
 mod listener;
+mod shared_options;
 mod syslog;
 mod tail;
 

@@ -3,6 +3,7 @@
 use super::Kafka;
 use crate::Intake;
 use crate::collector::{Collector, Stream, msgpack_failure};
+use crate::shared_options::starred;
 use std::borrow::Cow;
 use std::fmt::Display;
 use std::sync::Arc;
@@ -32,7 +33,7 @@ pub struct Decoder<'a> {
 /// `place` is `topic/partition`.
 fn streams(source: &Kafka, stage: &Stage, place: String) -> (Stream, Label) {
     let topic = place.split('/').next().unwrap_or_default();
-    let own = Stream::new(&crate::tail::starred(&source.tag, topic), &stage.id, place.clone());
+    let own = Stream::new(&starred(&source.tag, topic), &stage.id, place.clone());
     let origin = Origin { source: stage.id.clone(), place: place.clone() };
     (own, Label::new(Tag::lossy(topic), Arc::new(origin)))
 }

@@ -5,7 +5,7 @@ mod member;
 mod notices;
 mod positions;
 
-use crate::{Context, Intake, Reader, Source, collector, tail};
+use crate::{Context, Intake, Reader, Source, shared_options};
 use decoder::Decoder;
 use member::Task;
 use positions::Positions;
@@ -40,20 +40,20 @@ pub fn read(options: &mut Options, limits: Limits) -> Result<Source> {
     let name = options.choice("format", &names.map(|name| (name, name)))?.unwrap_or("text");
     let is_msgpack = name == "msgpack";
     // A bare map has its time where a JSON object has.
-    let format = tail::named_format(if is_msgpack { "json" } else { name }, options)?.0;
-    let time_key = tail::time_key(options, &format)?;
+    let format = shared_options::named_format(if is_msgpack { "json" } else { name }, options)?.0;
+    let time_key = shared_options::time_key(options, &format)?;
     let allowed = options.parse("allow-tags", |text| match is_msgpack {
-        true => crate::listener::allowed_tags(text),
+        true => shared_options::allowed_tags(text),
         false => Err("only `format msgpack` carries tags".into()),
     })?;
     let starts = [("beginning", false), ("end", true)];
     Ok(Source::Reader(Arc::new(Kafka {
         topics,
         starts_at_end: options.choice("start", &starts)?.unwrap_or(false),
-        tag: collector::tag_option(options, "kafka")?,
+        tag: shared_options::tag(options, "kafka")?,
         is_msgpack,
         allowed,
-        parser: Parser::new(format, time_key, collector::time_options(options)?),
+        parser: Parser::new(format, time_key, shared_options::times(options)?),
         limits,
         config: client(options)?,
     })))

@@ -5,8 +5,6 @@ mod input;
 mod tags;
 
 pub use input::{Input, LAST_READS};
-#[cfg(feature = "kafka")]
-pub use tags::allowed_tags;
 pub use tags::{Tagger, Tags};
 
 use crate::Context;

@@ -2,11 +2,12 @@
 
 use super::Peer;
 use crate::collector::Stream;
+use crate::shared_options::allowed_tags;
 use std::sync::Arc;
 use weir_config::Options;
 use weir_event::record::Path;
 use weir_event::{
-    Batch, Builder, Destination, Label, Limits, Origin, Pattern, PatternSet, Tag, Template, Time,
+    Batch, Builder, Destination, Label, Limits, Origin, PatternSet, Tag, Template, Time,
 };
 
 pub struct Tags {
@@ -38,15 +39,6 @@ impl Tags {
 
     pub fn allows(&self, tag: &str) -> bool {
         self.allowed.as_ref().is_none_or(|allowed| !allowed.matches(tag).is_empty())
-    }
-}
-
-/// Reads the value of `allow-tags`.
-pub fn allowed_tags(text: &str) -> Result<PatternSet, String> {
-    match text.trim() {
-        // Elsewhere an empty pattern fits every tag, which an unset variable must not grant.
-        "" => Err("`allow-tags` needs a pattern, such as \"app.**\"".into()),
-        text => PatternSet::new([&text.parse::<Pattern>()?]),
     }
 }
 

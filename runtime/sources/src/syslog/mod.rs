@@ -3,9 +3,9 @@
 mod tcp;
 mod udp;
 
-use crate::collector::{self, Collector, Stream};
+use crate::collector::{Collector, Stream};
 use crate::listener::{self, Server};
-use crate::{Context, Listener, Source};
+use crate::{Context, Listener, Source, shared_options};
 use std::net::SocketAddr;
 use std::sync::Arc;
 use weir_config::{Options, Size};
@@ -41,8 +41,8 @@ pub fn read(options: &mut Options, limits: Limits) -> weir_config::Result<Source
     Ok(Source::Listener(Arc::new(Syslog {
         listener,
         is_udp: transport == Some("udp"),
-        tag: collector::tag_option(options, "syslog")?,
-        times: TimeReader::new(collector::zone_option(options)?),
+        tag: shared_options::tag(options, "syslog")?,
+        times: TimeReader::new(shared_options::time_zone(options)?),
         limits,
         max_frame_size: max_frame_size.min(limits.event_size),
     })))

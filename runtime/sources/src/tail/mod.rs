@@ -17,12 +17,11 @@ mod takeover;
 mod walk;
 mod watch;
 
-use crate::collector::{self, Stream};
-use crate::{Context, Intake, Reader, Source};
+use crate::collector::Stream;
+use crate::{Context, Intake, Reader, Source, shared_options};
 use encoding_rs::Encoding;
 use glob::{MatchOptions, Pattern};
 use lines::{Lines, Target};
-use regex::RegexBuilder;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -81,7 +80,7 @@ pub fn read(options: &mut Options, limits: Limits) -> Result<Source> {
         }
     }
     let (format, container) = format(options)?;
-    let time_key = time_key(options, &format)?;
+    let time_key = shared_options::time_key(options, &format)?;
     let multiline = options.block("multiline", multiline)?;
     let encoding = options.parse("encoding", |label| {
         Encoding::for_label_no_replacement(label.as_bytes())
@@ -90,7 +89,7 @@ pub fn read(options: &mut Options, limits: Limits) -> Result<Source> {
     Ok(Source::Reader(Arc::new(Tail {
         globs,
         excludes,
-        tag: collector::tag_option(options, "tail")?,
+        tag: shared_options::tag(options, "tail")?,
         path_key: options.get("path-key")?,
         start_at_end: options
             .choice("start", &[("beginning", false), ("end", true)])?
@@ -100,7 +99,7 @@ pub fn read(options: &mut Options, limits: Limits) -> Result<Source> {
         line_ending: options
             .choice("line-ending", &[("lf", b'\n'), ("cr", b'\r')])?
             .unwrap_or(b'\n'),
-        parser: Parser::new(format, time_key, collector::time_options(options)?),
+        parser: Parser::new(format, time_key, shared_options::times(options)?),
         container,
         hold: multiline
             .as_ref()
@@ -116,55 +115,7 @@ pub fn read(options: &mut Options, limits: Limits) -> Result<Source> {
 fn format(options: &mut Options) -> Result<(Format, Option<Container>)> {
     let names = ["text", "json", "logfmt", "nginx", "apache", "syslog", "regex", "cri", "docker"];
     let name = options.choice("format", &names.map(|name| (name, name)))?.unwrap_or("text");
-    named_format(name, options)
-}
-
-/// The format of this name, with the options that belong to it.
-pub(crate) fn named_format(
-    name: &str,
-    options: &mut Options,
-) -> Result<(Format, Option<Container>)> {
-    let regex = options.node("regex")?;
-    if let Some(regex) = regex.filter(|_| name != "regex") {
-        return Err(regex.place().error("`regex` goes with `format regex`"));
-    }
-    // `(?<message>.*)` must not leave out all but the first line of a record.
-    let with_groups = |text: &str| match RegexBuilder::new(text).dot_matches_new_line(true).build()
-    {
-        Ok(regex) if regex.capture_names().flatten().next().is_none() => {
-            Err("no group has a name: write (?<name>…)".into())
-        }
-        regex => regex.map_err(|error| error.to_string()),
-    };
-    Ok(match name {
-        "json" => (Format::Json, None),
-        "logfmt" => (Format::Logfmt, None),
-        "nginx" | "apache" => (Format::Access, None),
-        "syslog" => (Format::SyslogFile, None),
-        "regex" => (
-            Format::Regex(regex.ok_or_else(|| options.missing("regex"))?.parse(with_groups)?),
-            None,
-        ),
-        "cri" => (Format::Text, Some(Container::Cri)),
-        "docker" => (Format::Text, Some(Container::Docker)),
-        _ => (Format::Text, None),
-    })
-}
-
-/// Reads `time-key`, and refuses the options for times that the format would ignore.
-pub(crate) fn time_key(options: &mut Options, format: &Format) -> Result<String> {
-    let (key, time_format) = (options.node("time-key")?, options.node("time-format")?);
-    let name: String = options.get("time-key")?.unwrap_or_else(|| "time".into());
-    let refusal = match format {
-        Format::Text | Format::SyslogFile => {
-            "this format has no field to take the time from: use json, logfmt or regex".into()
-        }
-        Format::Regex(regex) if !regex.capture_names().any(|group| group == Some(&name)) => {
-            format!("the regex has no group `{name}` to take the time from")
-        }
-        _ => return Ok(name),
-    };
-    key.or(time_format).map_or(Ok(name), |node| Err(node.place().error(refusal)))
+    shared_options::named_format(name, options)
 }
 
 fn multiline(options: &mut Options) -> Result<(Multiline, Option<Duration>)> {
@@ -198,21 +149,11 @@ impl Tail {
     fn target(&self, name: &Path, source: &str) -> Target {
         let path = name.to_string_lossy();
         let dotted: Vec<&str> = path.split(['/', '.']).filter(|part| !part.is_empty()).collect();
-        let tag = starred(&self.tag, &dotted.join("."));
+        let tag = shared_options::starred(&self.tag, &dotted.join("."));
         let mut fields = self.container.and_then(|_| kubernetes::fields(&path)).unwrap_or_default();
         fields.extend(self.path_key.clone().map(|key| (key, path.to_string())));
         Target { stream: Stream::new(&tag, source, path.to_string()), fields }
     }
-}
-
-/// A tag's template with this text for each star that is not in a field's name.
-pub(crate) fn starred(tag: &str, text: &str) -> String {
-    let text = text.replace('%', "%%");
-    let replace = |piece: &str| {
-        let (plain, field) = piece.split_at(piece.rfind("%{").unwrap_or(piece.len()));
-        plain.replace('*', &text) + field
-    };
-    tag.split_inclusive('}').map(replace).collect()
 }
 
 fn fits(patterns: &[Pattern], path: &Path) -> bool {
