@@ -1,6 +1,6 @@
 //! How long a queue's events have waited. Segments hold no times, so those are kept here.
 
-use crate::state::Item;
+use crate::marks::Item;
 use crate::{Mark, Queue};
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};

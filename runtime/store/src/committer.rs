@@ -1,10 +1,10 @@
 //! The thread that makes groups of steps durable.
 
 use crate::journal::Journal;
-use crate::state::{Group, Op, Pending, State};
+use crate::ops::{Group, Op, Pending};
+use crate::state::State;
 use crate::store::{RETRY, Shared};
 use parking_lot::MutexGuard;
-use smallvec::smallvec;
 use std::collections::BTreeMap;
 use std::io;
 use std::time::{Duration, Instant};
@@ -176,15 +176,13 @@ fn persist_intakes(state: &mut State, now: Instant) -> Option<Instant> {
                 next = next.into_iter().chain([item.since + delay]).min();
                 break;
             }
-            pending.group.append(&item.stored, smallvec![(*id, item.start)]);
+            pending.write_down(*id, item);
             lined_up = item.end();
-            pending.size += lined_up.offset - item.start.offset;
         }
         queue.lined_up = lined_up;
     }
     if !pending.group.ops.is_empty() {
-        state.pending_size += pending.size;
-        state.pending.push_back(pending);
+        state.line_up(pending);
     }
     next
 }

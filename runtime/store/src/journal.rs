@@ -6,7 +6,7 @@
 //! an earlier group.
 
 use crate::folder::{Folder, private_file, sync_folder};
-use crate::state::Group;
+use crate::ops::Group;
 use rustix::fs::{FallocateFlags, OFlags};
 use rustix::io::Errno;
 use std::fs::File;

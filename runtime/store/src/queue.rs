@@ -1,4 +1,6 @@
-use crate::state::{Op, QueueState, State};
+use crate::marks::QueueState;
+use crate::ops::Op;
+use crate::state::State;
 use crate::step::Stored;
 use crate::{Reader, Step, Store};
 use serde::{Deserialize, Serialize};
@@ -113,15 +115,22 @@ impl Queue {
 
     /// Takes the queue as its owner.
     pub fn claim(self, policy: Policy) -> Queue {
-        self.store.0.state.lock().claim(self.id, policy);
-        self.store.0.changes.notify_waiters();
+        self.set_policy(Some(policy));
         self
     }
 
     /// Leaves the queue without an owner, and so without a size. It keeps its events.
     pub fn release(&self) {
-        self.with(|queue| (queue.policy, queue.blocked_on) = (None, None));
-        self.store.0.changes.notify_waiters();
+        self.with(|queue| queue.blocked_on = None);
+        self.set_policy(None);
+    }
+
+    fn set_policy(&self, policy: Option<Policy>) {
+        let shared = &self.store.0;
+        let mut state = shared.state.lock();
+        state.set_policy(self.id, policy);
+        shared.wake_committer.notify_one();
+        shared.changed(&state);
     }
 
     /// A reader that starts at the first event that is not acknowledged.

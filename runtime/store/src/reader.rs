@@ -1,7 +1,8 @@
 //! Reading a queue, from memory or from its segments.
 
+use crate::marks::QueueState;
 use crate::segment::{self, Frame};
-use crate::state::{QueueState, State};
+use crate::state::State;
 use crate::store::RETRY;
 use crate::{Mark, Queue, Storage};
 use bytes::Bytes;

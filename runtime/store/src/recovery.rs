@@ -2,7 +2,8 @@
 
 use crate::folder::Folder;
 use crate::journal::{self, BLOCK, HEADER, Header, Journal, Position};
-use crate::state::{Op, State};
+use crate::ops::Op;
+use crate::state::State;
 use crate::step::Stored;
 use crate::{Error, segment};
 use bytes::Bytes;

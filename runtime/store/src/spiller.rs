@@ -2,7 +2,9 @@
 //! been acknowledged.
 
 use crate::folder::{Folder, PRIVATE, create_folder, private_file, sync_folder};
-use crate::state::{Item, Op, State};
+use crate::marks::Item;
+use crate::ops::Op;
+use crate::state::State;
 use crate::store::{RETRY, Shared};
 use crate::{Mark, Storage, segment};
 use parking_lot::MutexGuard;

@@ -1,4 +1,4 @@
-use crate::state::Op;
+use crate::ops::Op;
 use crate::{Mark, Queue, segment};
 use bytes::Bytes;
 use smallvec::SmallVec;

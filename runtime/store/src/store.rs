@@ -1,6 +1,7 @@
 use crate::committer::{Committer, GATHERED};
 use crate::folder::Folder;
-use crate::state::{Op, State};
+use crate::ops::Op;
+use crate::state::State;
 use crate::{Error, Mark, Queue, Step, recovery, spiller};
 use bytes::Bytes;
 use parking_lot::{Condvar, Mutex};
