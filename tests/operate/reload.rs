@@ -276,11 +276,11 @@ fn queued_events_lose_their_owner_only_by_force() {
     let node = scratch.start();
     scratch.append("in.log", "x".repeat(2000) + "\n");
     node.await_stage("dead", |stage| stage["held"] == 1 && stage["problem"].is_string());
-    scratch.try_reload(&piped(TO_FILE), &[]).fails("the queue `dead` has 1 events");
+    scratch.try_reload(&piped(TO_FILE), &[]).fails("the queue `dead` has 1 event");
     assert_eq!(node.stage("dead")["held"], 1);
 
     let forced = scratch.try_reload(&piped(TO_FILE), &["--force"]);
-    assert!(forced.stderr.contains("`dead` has 1 events and no owner"), "{forced:?}");
+    assert!(forced.stderr.contains("`dead` has 1 event and no owner"), "{forced:?}");
     forced.exits(0);
     // The source was waiting for room in that queue.
     scratch.append("in.log", "later\n");
@@ -298,7 +298,7 @@ fn events_that_a_removed_block_would_hand_to_a_dead_output_need_force_too() {
     scratch.append("in.log", "one\n");
     node.await_stage("app", |stage| stage["held"] == 1);
     let renamed = piped(TO_FILE).replace("match app", "match other");
-    scratch.try_reload(&renamed, &[]).fails("the queue `app/file` has 1 events");
+    scratch.try_reload(&renamed, &[]).fails("the queue `app/file` has 1 event");
 }
 
 #[test]
@@ -313,6 +313,80 @@ fn a_removed_output_that_works_delivers_what_it_has_gathered() {
         ["started app/discard", "stopped app/file"]
     );
     assert_eq!(scratch.lines("out.jsonl").len(), 1);
+}
+
+#[test]
+fn a_file_output_whose_id_comes_back_skips_nothing() {
+    let config = |output: &str| piped(&format!("filter host\n{output}"));
+    let scratch = Scratch::new(&config(TO_FILE));
+    let node = scratch.start();
+    scratch.append("in.log", "one\ntwo\n");
+    scratch.await_lines("out.jsonl", 2);
+    // A writer that is stuck in a pipe keeps the next one of that path from opening.
+    Ran::of(scratch.program("mkfifo").arg("pipe")).exits(0);
+    let to_pipe = |id| config(&format!(r#"output file id={id} {{ path "pipe"; format text }}"#));
+    scratch.reload(&to_pipe("other"));
+    let line = "x".repeat(300_000) + "\n";
+    scratch.append("in.log", &line);
+    let mut pipe = std::fs::File::open(scratch.path("pipe")).unwrap();
+    pipe.read_exact(&mut [0]).unwrap();
+    let back = to_pipe("\"app/file\"") + r#"shutdown-timeout "1s""#;
+    scratch.try_reload(&back, &["--force"]).exits(0);
+    scratch.append("in.log", "3\n4\n5\n");
+    node.await_stage("app/file", |stage| stage["held"] == 3);
+    let _writer = std::fs::File::options().write(true).open(scratch.path("pipe")).unwrap();
+    let mut rest = vec![0; line.len() - 1 + 2];
+    pipe.read_exact(&mut rest).unwrap();
+    assert_eq!(rest[line.len() - 1..], *b"3\n");
+}
+
+#[test]
+fn a_block_whose_pattern_changes_keeps_the_order_of_its_output() {
+    const OUTPUT: &str = r#"output file id=out { path "out.log"; format text }"#;
+    let scratch = Scratch::new(&piped(&format!(r#"queue {{ flush-interval "1h" }}; {OUTPUT}"#)));
+    let lines =
+        |numbers: std::ops::Range<usize>| numbers.map(|n| format!("{n}\n")).collect::<String>();
+    scratch.write("in.log", lines(0..100_000));
+    let (node, is_over) = (scratch.start(), AtomicBool::new(false));
+    node.await_stage("app", |stage| stage["held"] == 100_000);
+    let total = std::thread::scope(|scope| {
+        let sender = scope.spawn(|| {
+            let mut count = 100_000;
+            while !is_over.load(Relaxed) {
+                scratch.append("in.log", lines(count..count + 1));
+                count += 1;
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            count
+        });
+        let _finish = Finish(&is_over);
+        let wider = piped(OUTPUT).replace("match app", "match app more");
+        scratch.try_reload(&(wider + r#"shutdown-timeout "1m""#), &["--force"]).exits(0);
+        is_over.store(true, Relaxed);
+        sender.join().unwrap()
+    });
+    scratch.await_lines("out.log", total);
+    assert!(scratch.read("out.log") == lines(0..total));
+}
+
+#[test]
+fn a_memory_queue_that_loses_its_owner_or_goes_to_disk_outlives_a_crash() {
+    let dead = |id: &str, queue: &str| {
+        format!("output file id={id} {{ path \"blocked/{id}.jsonl\"; queue {queue} }}\n")
+    };
+    let scratch = Scratch::new(&piped(&(dead("removed", "memory") + &dead("moved", "memory"))));
+    scratch.write("blocked", "");
+    let node = scratch.start();
+    scratch.append("in.log", "one\ntwo\n");
+    node.await_stage("removed", |stage| stage["held"] == 2 && stage["problem"].is_string());
+    scratch.try_reload(&piped(&dead("moved", "disk")), &["--force"]).exits(0);
+    node.kill();
+    std::fs::remove_file(scratch.path("blocked")).unwrap();
+    scratch.write("weir.kdl", piped(&(dead("removed", "disk") + &dead("moved", "disk"))));
+    scratch.once().exits(0);
+    for file in ["blocked/removed.jsonl", "blocked/moved.jsonl"] {
+        assert_eq!(scratch.lines(file).len(), 2);
+    }
 }
 
 #[test]

@@ -3,6 +3,8 @@
 use crate::admin::Target;
 use crate::api::{Affected, QueueEntry, QueueOrder, Refusal};
 use crate::graph::{DEAD, REPLAY};
+use bytes::Bytes;
+use std::sync::Arc;
 use weir_event::Batch;
 use weir_store::letters::Scan;
 use weir_store::{Queue, Step, Store};
@@ -21,10 +23,25 @@ fn all(store: &Store) -> impl Iterator<Item = (Queue, String, String)> {
 /// A sentence on the queue of this stage, if it has events and no owner.
 pub fn orphan_note(queue: &Queue, id: &str) -> Option<String> {
     let status = Some(queue.status()).filter(|status| !status.owned && status.events > 0)?;
-    Some(format!(
-        "the queue `{id}` has {} events and no owner: see `weir queue adopt` and `weir queue drop`",
-        status.events
-    ))
+    let advice = "see `weir queue adopt` and `weir queue drop`";
+    Some(format!("{} and no owner: {advice}", describe(id, status.events)))
+}
+
+pub fn describe(id: &str, events: u64) -> String {
+    format!("the queue `{id}` has {events} event{}", if events == 1 { "" } else { "s" })
+}
+
+/// For an output that comes into a running node: forgets how many events of its queue have been
+/// written to files, if that queue is empty. The count may be that of a deleted queue, and the
+/// output, which opens later, would skip as many new events as had come by then.
+pub fn forget_written(id: &str, queue: &Queue) {
+    let mut step = Step::overtaking();
+    for space in ["file", "hdfs"].map(|kind| Arc::<str>::from(format!("{kind}/{id}"))) {
+        if queue.status().events == 0 && queue.store().value(&space, b"").is_some() {
+            step.put(&space, Bytes::new(), None);
+        }
+    }
+    queue.store().submit(step);
 }
 
 /// A sentence for each queue that has events and no owner.

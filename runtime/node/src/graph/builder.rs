@@ -182,6 +182,18 @@ impl<'a> Builder<'a> {
         self.add(id, component.label(), Job::Filter { mark: mark.filter(|_| is_top) }, next, None)
     }
 
+    /// Whether the running block has a queue, which steps that are under way may add to. One that
+    /// goes on with a removed block's outputs needs a queue too, to wait for that one's events.
+    fn had_queue(&self, block: &Block) -> bool {
+        let Some(old) = self.old else { return false };
+        let owners = block.outputs.iter().filter_map(|output| old.member(&output.id));
+        let owners = owners.map(|output| &old.members[output.owner]);
+        let is_removed = |it: &&Member| self.config.blocks.iter().all(|new| new.id != it.stage.id);
+        let removed = owners.filter(|it| it.stage.id != block.id).filter(is_removed);
+        let mut earlier = old.member(&block.id).into_iter().chain(removed);
+        earlier.any(|it| it.role() == Role::Block && it.queue.is_some())
+    }
+
     fn block(&mut self, index: usize, block: &'a Block) -> usize {
         self.tenant = self.plan.tenants.get(&block.id).map(|tenant| (tenant.clone(), block));
         let own = self.members.len();
@@ -194,10 +206,8 @@ impl<'a> Builder<'a> {
             .queues(&name)
             .iter()
             .any(|queue| queue.name() == name && queue.status().events > 0);
-        // At a reload it stays in any case, since steps that are under way may add to it.
-        let old = self.old.and_then(|old| old.member(&block.id));
-        let had_queue = old.is_some_and(|old| old.role() == Role::Block && old.queue.is_some());
-        let queue = block.queue.or((has_leftovers || had_queue).then(QueueSettings::default));
+        let needs_queue = has_leftovers || self.had_queue(block);
+        let queue = block.queue.or(needs_queue.then(QueueSettings::default));
         let kind = if block.tenant.is_some() { "tenant" } else { "match" };
         self.add(
             &block.id,

@@ -26,7 +26,7 @@ fn counterpart<'a>(member: &Member, other: &'a Graph) -> Option<&'a Member> {
 }
 
 /// What a member uses that no other may use at the same time.
-fn resources(member: &Member, other: &Graph) -> Vec<String> {
+fn resources(member: &Member, own: &Graph, other: &Graph) -> Vec<String> {
     let id = &member.stage.id;
     let mut all = vec![format!("id {id}")];
     all.extend(member.destination().map(|path| format!("path {path}")));
@@ -34,6 +34,10 @@ fn resources(member: &Member, other: &Graph) -> Vec<String> {
     if let (Job::Source { address, .. }, None) = (&member.job, counterpart(member, other)) {
         all.extend(address.get().map(|address| format!("port {address}")));
         all.extend(positions::is_default(id).then(|| "positions".to_owned()));
+    }
+    // A block whose id changes goes on with those of its outputs that keep theirs.
+    if let (Job::Block { outputs, .. }, None) = (&member.job, counterpart(member, other)) {
+        all.extend(outputs.iter().map(|&index| format!("feeds {}", own.members[index].stage.id)));
     }
     all
 }
@@ -67,6 +71,11 @@ impl Change {
         self.leaving().map(|(_, member)| member).filter(|member| self.heir(member).is_none())
     }
 
+    /// The arriving members that take no other's place.
+    pub fn added(&self) -> impl Iterator<Item = &Member> {
+        self.arriving().map(|(_, member)| member).filter(|it| counterpart(it, &self.old).is_none())
+    }
+
     /// Whether an arriving member writes files, and takes no other's place.
     pub fn is_new_writer(&self, member: &Member) -> bool {
         member.destination().is_some() && counterpart(member, &self.old).is_none()
@@ -81,7 +90,7 @@ impl Change {
         self.leaving().map(|(index, member)| Leaving {
             graph: self.old.clone(),
             index,
-            holds: resources(member, &self.new),
+            holds: resources(member, &self.old, &self.new),
         })
     }
 
@@ -95,7 +104,7 @@ impl Change {
             }
         }
         for (_, member) in self.arriving() {
-            let wanted = resources(member, &self.old);
+            let wanted = resources(member, &self.new, &self.old);
             let earlier = wanted.iter().filter_map(|resource| holders.get(resource)).flatten();
             member.life.earlier.get_or_init(|| earlier.copied().cloned().collect());
         }

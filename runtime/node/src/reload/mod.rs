@@ -7,7 +7,7 @@
 mod change;
 mod retire;
 
-use crate::api::Refusal;
+use crate::api::{Refusal, Role};
 use crate::graph::{Graph, Member};
 use crate::node::{GRACE, Node};
 use crate::plan::{self, Plan};
@@ -154,7 +154,9 @@ impl Node {
             queues::tidy(&self.store, |id| in_use.iter().any(|graph| graph.member(id).is_some()))
                 .await
         };
-        let _ = timeout(GRACE, tidy).await;
+        // What was in a memory queue that has lost its owner, or is now on disk, is safe after this.
+        let _ =
+            timeout(GRACE, async { tokio::join!(self.store.commit(Step::default()), tidy) }).await;
         self.note(result, &who)
     }
 
@@ -225,6 +227,9 @@ impl Node {
         swaps.into_iter().for_each(Swap::apply);
         let loaded = self.load_uploads(&change.new);
         change.new.claim_queues();
+        for member in change.added().filter(|member| member.role() == Role::Output) {
+            member.queue.iter().for_each(|queue| queues::forget_written(&member.stage.id, queue));
+        }
         self.leaving.lock().extend(change.to_leave());
         self.put_in_force(change.new.clone());
         self.ports.send_replace(ports);

@@ -7,11 +7,11 @@
 use super::change::Change;
 use crate::api::Role;
 use crate::graph::{Job, Member, REPLAY};
-use crate::lanes;
 use crate::life::Seat;
 use crate::module::ModuleJob;
 use crate::node::{GRACE, Node};
 use crate::plan::Delivery;
+use crate::{lanes, queues};
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -53,9 +53,7 @@ pub async fn check_queues(change: &Change) -> Result<(), String> {
         .await;
     }
     change.removed().for_each(|member| _ = member.life.haste.send_replace(false));
-    let describe = |(member, ..): &(&Member, _, _)| {
-        format!("the queue `{}` has {} events", member.stage.id, queued(member))
-    };
+    let describe = |(it, ..): &(&Member, _, _)| queues::describe(&it.stage.id, queued(it));
     match behind.iter().map(describe).collect::<Vec<_>>() {
         all if all.is_empty() => Ok(()),
         all => Err(all.join(", and ")),
@@ -197,7 +195,7 @@ pub async fn finish(node: &Arc<Node>, change: &Change) -> Vec<String> {
         }
         if let Some(queue) = member.queue.as_ref().filter(|_| is_removed(member)) {
             queue.release();
-            notes.extend(crate::queues::orphan_note(queue, id));
+            notes.extend(queues::orphan_note(queue, id));
         }
     }
     notes
