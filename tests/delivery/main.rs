@@ -7,6 +7,7 @@ mod letters;
 mod outputs;
 mod queues;
 mod rig;
+mod upgrade;
 
 use std::io::Read;
 use std::ops::Range;
