@@ -390,6 +390,61 @@ fn a_memory_queue_that_loses_its_owner_or_goes_to_disk_outlives_a_crash() {
 }
 
 #[test]
+fn a_queue_that_a_reload_is_about_to_take_cannot_be_dropped() {
+    let back = r#"output file id=back { path "blocked/out.jsonl" }"#;
+    let pipe = r#"output file id=pipe { path "pipe"; format text; queue { flush-interval "1h" } }"#;
+    let scratch = Scratch::new(&piped(back));
+    scratch.write("blocked", "");
+    Ran::of(scratch.program("mkfifo").arg("pipe")).exits(0);
+    let node = scratch.start();
+    scratch.append("in.log", "one\n");
+    node.await_stage("back", |stage| stage["held"] == 1);
+    scratch.try_reload(&piped(pipe), &["--force"]).exits(0);
+    std::fs::remove_file(scratch.path("blocked")).unwrap();
+    let mut reader =
+        std::fs::File::options().read(true).write(true).open(scratch.path("pipe")).unwrap();
+    scratch.append("in.log", "x".repeat(300_000) + "\n");
+    node.await_stage("pipe", |stage| stage["held"] == 1);
+    std::thread::scope(|scope| {
+        // It waits for the output that it removes, until the pipe has been read.
+        scope.spawn(|| scratch.reload(&(piped(back) + r#"shutdown-timeout "1m""#)));
+        reader.read_exact(&mut [0]).unwrap();
+        let dropping = scope.spawn(|| scratch.weir(&["queue", "drop", "back"]));
+        // This only gives that command a chance to come in the middle of the reload.
+        node.status();
+        node.status();
+        reader.read_exact(&mut vec![0; 300_000]).unwrap();
+        dropping.join().unwrap().fails("is in use");
+    });
+    scratch.append("in.log", "two\n");
+    assert_eq!(scratch.column("blocked/out.jsonl", "message", 2), ["one", "two"]);
+}
+
+#[test]
+fn a_replay_that_a_reload_crosses_is_finished() {
+    let config = |format: &str, interval: &str| {
+        format!(
+            r#"source tail id=a {{ path "a.log"; format {format} }}
+            source tail id=b {{ path "b.log"; format {format}; poll-interval "{interval}" }}
+            match {{ output file {{ path "out.jsonl" }} }}"#
+        )
+    };
+    let scratch = Scratch::new(&config("json", "1s"));
+    scratch.write("a.log", "many\n".repeat(100_000));
+    scratch.write("b.log", "last\n");
+    let node = scratch.start();
+    node.await_stage("a", |stage| stage["dead_letters_kept"] == 100_000);
+    node.await_stage("b", |stage| stage["dead_letters_kept"] == 1);
+    scratch.reload(&config("text", "1s"));
+    std::thread::scope(|scope| {
+        scope.spawn(|| scratch.weir(&["dead-letters", "replay", "--all"]).exits(0));
+        node.await_stage("a", |stage| stage["dead_letters_kept"] != 100_000);
+        assert_eq!(scratch.reload(&config("text", "2s")), ["restarted b"]);
+    });
+    scratch.await_lines("out.jsonl", 100_001);
+}
+
+#[test]
 fn a_stuck_writer_keeps_its_file_to_itself_and_does_not_hold_up_the_reload() {
     let config =
         |id: &str| piped(&format!(r#"output file id={id} {{ path "pipe"; format text }}"#));

@@ -267,7 +267,7 @@ impl Node {
         self.stopping.cancel();
         let _ = timeout_at(deadline.min(Instant::now() + GRACE), self.sources.wait()).await;
         self.draining.cancel();
-        let _ = timeout_at(deadline, self.reloader.idle()).await;
+        drop(timeout_at(deadline, self.reloader.pause()).await);
         let graph = self.graph();
         while Instant::now() < deadline && self.store.trouble().is_none() {
             let hopeful = self.queues(&graph, |member| graph.hold_up(member).is_some());

@@ -93,6 +93,12 @@ fn orphan(target: &Target, wanted: &str) -> Result<(Queue, String), Refusal> {
     }
 }
 
+/// A reload that is under way may have chosen a queue that it does not own yet. If that were
+/// deleted, all that its stage is given would vanish.
+async fn pause(target: &Target) -> Option<impl Sized> {
+    Some(target.node.as_ref()?.reloader.pause().await)
+}
+
 /// Moves a queue's events to the end of another's, and deletes it.
 pub async fn adopt(target: &Target, order: QueueOrder) -> Result<Affected, Refusal> {
     // No reload deletes the queues of a graph that is held.
@@ -128,11 +134,15 @@ pub async fn adopt(target: &Target, order: QueueOrder) -> Result<Affected, Refus
         step.acknowledge(&from, end);
         turn.commit(step).await;
     }
-    from.remove().await;
+    let _paused = pause(target).await;
+    if !from.status().owned {
+        from.remove().await;
+    }
     Ok(Affected { events, note: None })
 }
 
 pub async fn drop(target: &Target, order: QueueOrder) -> Result<Affected, Refusal> {
+    let _paused = pause(target).await;
     let (queue, _) = orphan(target, &order.id)?;
     let events = queue.status().events;
     queue.remove().await;

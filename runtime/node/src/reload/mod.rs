@@ -84,9 +84,9 @@ pub struct Reloader {
 }
 
 impl Reloader {
-    /// Waits until no reload is under way.
-    pub async fn idle(&self) {
-        drop(self.turn.lock().await);
+    /// Waits until no reload is under way. None begins until the result is dropped.
+    pub async fn pause(&self) -> impl Sized {
+        self.turn.lock().await
     }
 }
 
