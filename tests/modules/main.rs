@@ -157,10 +157,6 @@ fn column(rows: &[Value], name: &str) -> Vec<Value> {
     rows.iter().map(|row| row[name].clone()).collect()
 }
 
-fn has_problem(words: &str) -> impl Fn(&Value) -> bool {
-    move |stage| stage["problem"].as_str().is_some_and(|problem| problem.contains(words))
-}
-
 /// What a node takes of the machine.
 #[derive(Debug)]
 struct Footprint {

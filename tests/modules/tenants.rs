@@ -39,11 +39,6 @@ fn usage(node: &Node, name: &str, field: &str) -> f64 {
     tenants.find(|tenant| tenant["name"] == name).unwrap()[field].as_f64().unwrap()
 }
 
-#[track_caller]
-fn await_letters(scratch: &Scratch, count: usize) -> Vec<Value> {
-    until("dead letters", || Some(scratch.dead_letters()).filter(|all| all.len() >= count))
-}
-
 /// Waits for the events of the tenant `good`, whose messages start with their numbers.
 #[track_caller]
 fn assert_good_has(scratch: &Scratch, count: usize) {
@@ -170,7 +165,7 @@ fn memory_is_shared_by_a_tenants_filters_and_state_has_its_part() {
     let node = scratch.start();
     send(&node, ["a", "b"].map(|name| line(name, "store 2000") + &line(name, "hold 9")));
     assert_eq!(scratch.await_records("b.jsonl", 2).len(), 2);
-    let letters = await_letters(&scratch, 2);
+    let letters = scratch.await_letters(2);
     assert_eq!(column(&letters, "stage"), ["a/edit", "a/tenant_rogue"]);
     assert!(
         letters[1]["reason"].as_str().unwrap().contains("than its tenant has left"),
@@ -248,7 +243,7 @@ fn events_cannot_leave_their_block() {
     );
     for round in 1..=2 {
         node.await_stage("a", |stage| stage["dead_letters"] == 2 * round);
-        let letters = await_letters(&scratch, 2);
+        let letters = scratch.await_letters(2);
         assert_eq!(column(&letters, "tag"), ["b", "elsewhere"]);
         assert_eq!(column(&letters, "kind"), ["escaped"; 2]);
         scratch.run("dead-letters replay --tenant a").exits(0);
@@ -279,7 +274,7 @@ fn a_pushed_version_has_the_grants_of_the_configuration_and_no_more() {
     }
     let orders = ["read open/list", "read closed", "read open/../closed", "env GIVEN", "env TZ"];
     send(&node, orders.map(|order| line("a", order)));
-    assert_eq!(await_letters(&scratch, 3).len(), 3);
+    assert_eq!(scratch.await_letters(3).len(), 3);
     assert_eq!(column(&scratch.await_records("a.jsonl", 2), "found"), ["granted", "yes"]);
 }
 

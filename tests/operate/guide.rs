@@ -9,11 +9,10 @@ use crate::reference_pages::{Fence, Page, code_spans};
 use regex::Regex;
 use rustix::process::{Pid, Signal, kill_process_group};
 use std::io::Write;
-use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
-use weir_test_support::{Scratch, json, until, weir};
+use weir_test_support::{Scratch, free_port, json, until, weir};
 
 /// Commands that only look. They are repeated until the node has caught up with the page.
 const LOOKS: [&str; 5] =
@@ -115,17 +114,12 @@ fn file_name(fence: &Fence) -> Option<&str> {
 fn on_free_ports(mut fences: Vec<Fence>) -> Vec<Fence> {
     let listen = Regex::new(r#"listen "127\.0\.0\.1:(\d+)""#).unwrap();
     let all: String = fences.iter().map(|fence| &*fence.text).collect();
-    let mut held = Vec::new();
     for found in listen.captures_iter(&all) {
-        // Below the ports that the kernel hands out, so that no connection takes it meanwhile.
-        let bind = |_| TcpListener::bind(("127.0.0.1", fastrand::u16(10_000..32_000))).ok();
-        let listener = (0..1000).find_map(bind).unwrap();
-        let free = listener.local_addr().unwrap().port().to_string();
+        let free = free_port().to_string();
         let fixed = Regex::new(&format!(r"\b{}\b", &found[1])).unwrap();
         for fence in &mut fences {
             fence.text = fixed.replace_all(&fence.text, &*free).into_owned();
         }
-        held.push(listener);
     }
     fences
 }

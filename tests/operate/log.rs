@@ -1,6 +1,5 @@
 //! weir's own log.
 
-use crate::metrics_client::block;
 use weir_test_support::{Scratch, Value, json_lines};
 
 const DEAD_OUTPUT: &str = r#"
@@ -10,7 +9,7 @@ const DEAD_OUTPUT: &str = r#"
 /// The log of a node whose output has failed a few times, and how often that was at least.
 fn log_of_retries(options: &[&str]) -> (String, u64) {
     let scratch = Scratch::new(DEAD_OUTPUT);
-    block(&scratch, "dead");
+    scratch.block("dead");
     scratch.write("in.log", "a\n");
     let node = scratch.spawn(scratch.command(&[&["run", "weir.kdl"], options].concat())).ready();
     let retries = |out: &Value| out["other"]["retries"].as_u64().unwrap_or(0);
@@ -56,7 +55,7 @@ fn the_level_leaves_out_lesser_lines_and_debug_holds_back_none() {
 #[test]
 fn nothing_is_said_of_a_problem_after_its_end() {
     let scratch = Scratch::new(DEAD_OUTPUT);
-    block(&scratch, "dead");
+    scratch.block("dead");
     scratch.write("in.log", "a\n");
     let node = scratch.start();
     node.await_stage("out", |out| out["other"]["retries"].as_u64() >= Some(3));

@@ -1,6 +1,6 @@
 //! The `metrics` listener: health, lag, queues, and its clients.
 
-use crate::metrics_client::{LISTEN, Scraper, block};
+use crate::metrics_client::{LISTEN, Scraper};
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::os::unix::ffi::OsStrExt;
@@ -18,7 +18,7 @@ fn a_dead_output_and_a_tenant_in_trouble_fail_no_health_check() {
         tenant acme match=acme { limits { when-full wait }; filter (upload)absent id=f; output discard }
         match "**" { output file id=out { path "dead/%{name}.log" } }"#,
     );
-    block(&scratch, "dead");
+    scratch.block("dead");
     scratch.write("in.log", "{\"to\":\"acme\"}\n{\"to\":\"a\",\"name\":\"hunter2\"}\n");
     let node = scratch.start();
     let mut scraper = Scraper::new(&scratch);
@@ -113,7 +113,7 @@ fn a_queue_keeps_its_age_when_it_moves_to_disk() {
         r#"source tail { path "in.log" }
         match "**" { output file id=out { path "dead/out.log" } }"#,
     );
-    block(&scratch, "dead");
+    scratch.block("dead");
     let _node = scratch.start();
     let mut scraper = Scraper::new(&scratch);
     assert_eq!(scraper.scrape().of("out", "weir_queue_age_seconds"), 0.0);

@@ -104,8 +104,3 @@ pub fn request(address: &str, method: &str, path: &str, body: &str) -> (u16, Str
     let (head, body) = answer.split_once("\r\n\r\n").unwrap();
     (head[9..12].parse().unwrap(), body.into())
 }
-
-/// Makes an output to this folder fail, until the link is removed.
-pub fn block(scratch: &Scratch, folder: &str) {
-    std::os::unix::fs::symlink("nowhere", scratch.path(folder)).unwrap();
-}

@@ -1,6 +1,6 @@
 //! Every kind of stage has the same counters, and they add up.
 
-use crate::metrics_client::{LISTEN, Page, Scraper, block, request};
+use crate::metrics_client::{LISTEN, Page, Scraper, request};
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -117,7 +117,7 @@ fn counters_add_up_after_drops_splits_failures_and_retries() {
         .replace("REFUSES", &web_server(&[400]));
     let scratch = Scratch::new(&(config + LISTEN));
     ["kit", "world_source", "world_program"].into_iter().for_each(|name| scratch.add_guest(name));
-    ["revived", "dead"].into_iter().for_each(|folder| block(&scratch, folder));
+    ["revived", "dead"].into_iter().for_each(|folder| scratch.block(folder));
     let events = [
         (10, json!({"way": "split", "do": "split", "words": "a b c"})),
         (4, json!({"way": "judge", "do": "drop"})),

@@ -47,6 +47,7 @@ fn flags(text: &str) -> BTreeSet<String> {
 fn commands() -> BTreeMap<String, BTreeSet<String>> {
     let scratch = Scratch::new("");
     let (mut found, mut pending) = (BTreeMap::new(), vec!["weir".to_owned()]);
+    let flag = Regex::new(r"(?m)^  (?:-\w, |    )(--[a-z-]+)").unwrap();
     while let Some(command) = pending.pop() {
         let arguments: Vec<&str> = command.split(' ').skip(1).chain(["-h"]).collect();
         let help = scratch.weir(&arguments).exits(0);
@@ -56,7 +57,6 @@ fn commands() -> BTreeMap<String, BTreeSet<String>> {
             let names = names.filter(|name| !["help", ""].contains(name));
             pending.extend(names.map(|name| format!("{command} {name}")));
         } else {
-            let flag = Regex::new(r"(?m)^  (?:-\w, |    )(--[a-z-]+)").unwrap();
             let own = flag.captures_iter(&help).map(|found| found[1].to_owned());
             found.insert(command, own.filter(|flag| flag != "--help").collect());
         }

@@ -3,7 +3,7 @@
 use crate::{column, send, syslog_to_file};
 use std::io::{ErrorKind, Read, Write};
 use std::net::{TcpStream, UdpSocket};
-use weir_test_support::{Node, until};
+use weir_test_support::until;
 
 fn await_closed(stream: &mut TcpStream) {
     stream.set_nonblocking(true).unwrap();
@@ -13,12 +13,6 @@ fn await_closed(stream: &mut TcpStream) {
     });
 }
 
-fn peak_mebibytes(node: &Node) -> usize {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", node.child.id())).unwrap();
-    let line = status.lines().find(|line| line.starts_with("VmHWM:")).unwrap();
-    line.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() >> 10
-}
-
 #[test]
 fn a_frame_past_the_limit_is_a_dead_letter_and_the_next_one_arrives() {
     let scratch = syslog_to_file(r#"max-frame-size "100B""#);
@@ -26,11 +20,11 @@ fn a_frame_past_the_limit_is_a_dead_letter_and_the_next_one_arrives() {
     let (fits, long) = ("x".repeat(100), "y\n".repeat(50));
     let mut stream = send(&node, format!("{fits}\r\n{fits}z\n104 <13>{long}one\n{fits}endless"));
     node.await_stage("in", |stage| stage["dead_letters"] == 3);
-    let before = peak_mebibytes(&node);
+    let before = node.peak_mebibytes();
     (0..200).for_each(|_| stream.write_all(&[b'z'; 1 << 20]).unwrap());
     stream.write_all(b"\ntwo\n").unwrap();
     assert_eq!(column(&scratch.await_records("out.jsonl", 3), "message"), [&fits, "one", "two"]);
-    assert!(peak_mebibytes(&node) < before + 50);
+    assert!(node.peak_mebibytes() < before + 50);
 
     let letters = scratch.dead_letters();
     assert_eq!((letters.len(), &letters[0]["record"]["message"]), (3, &fits.into()));
@@ -112,7 +106,7 @@ fn idle_timeout_closes_a_silent_connection_and_keeps_its_last_line() {
 fn idle_and_half_finished_senders_hold_up_no_one() {
     let scratch = syslog_to_file("");
     let node = scratch.start();
-    let (address, before) = (node.address("in"), peak_mebibytes(&node));
+    let (address, before) = (node.address("in"), node.peak_mebibytes());
     let connect = |n: usize| {
         let mut stream = TcpStream::connect(&address).unwrap();
         stream.write_all(["", "<13>half", "99 <13>half"][n % 3].as_bytes()).unwrap();
@@ -121,7 +115,7 @@ fn idle_and_half_finished_senders_hold_up_no_one() {
     let slow: Vec<TcpStream> = (0..450).map(connect).collect();
     send(&node, "quick\n");
     assert_eq!(column(&scratch.await_records("out.jsonl", 1), "message"), ["quick"]);
-    assert!(peak_mebibytes(&node) < before + 20);
+    assert!(node.peak_mebibytes() < before + 20);
     drop(slow);
     assert_eq!(column(&scratch.await_records("out.jsonl", 301), "message")[1..], ["half"; 300]);
 }
