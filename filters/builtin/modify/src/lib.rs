@@ -25,7 +25,7 @@ enum Step {
     Rename(Path, Path),
     Copy(Path, Path),
     Remove(Path),
-    RemoveMatching(Regex),
+    RemoveMatching(Box<Regex>),
     Keep(Vec<Path>),
 }
 
@@ -145,7 +145,9 @@ impl Step {
                 let regexes = read_config::<List<String>>(value)?;
                 let whole = regexes.iter().map(|regex| format!(r"\A(?:{regex})\z").parse());
                 whole
-                    .map(|regex| regex.map(Step::RemoveMatching).map_err(ConfigError::new))
+                    .map(|regex| {
+                        Ok(Step::RemoveMatching(Box::new(regex.map_err(ConfigError::new)?)))
+                    })
                     .collect()
             }
             _ => Err(serde::de::Error::unknown_field(key, OPTIONS)),
