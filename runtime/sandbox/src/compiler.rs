@@ -44,6 +44,11 @@ pub fn serve(seconds: u64, memory: u64) -> Result<()> {
         setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) })?;
     }
     let _ = rustix::process::nice(10);
+    // The parent takes an abort for a lack of memory.
+    std::panic::set_hook(Box::new(|panic| {
+        eprintln!("the compiler has failed on the module: {panic}");
+        std::process::exit(1);
+    }));
     let mut module = Vec::new();
     std::io::stdin().read_to_end(&mut module)?;
     let invalid = "the module is not valid WebAssembly, or is cut short";

@@ -58,7 +58,7 @@ pub fn start(
     let pos_file = tail.pos_file.as_deref().filter(|_| is_first).map(PosFile::read);
     let pos_file = pos_file.transpose()?.flatten();
     let ((sender, receiver), (scanned, first_scan)) =
-        (mpsc::channel(2), std::sync::mpsc::channel::<()>());
+        (mpsc::channel(4), std::sync::mpsc::channel::<()>());
     let runtime = Handle::current();
     std::thread::Builder::new().name("tail".into()).spawn(move || {
         let (owners, ready, timers, earliest, latest_turn, problem) = Default::default();
