@@ -14,6 +14,7 @@ mod reference_pages;
 mod reload;
 mod reload_inputs;
 mod reload_modules;
+mod reload_walk;
 mod tap;
 mod top;
 mod top_terminal;

@@ -290,6 +290,33 @@ fn queued_events_lose_their_owner_only_by_force() {
 }
 
 #[test]
+fn an_adoption_ends_when_a_reload_gives_the_queue_its_owner_back() {
+    let output = |id: &str, queue: &str| {
+        format!("output file id={id} {{ path \"{id}/out.jsonl\"; queue {{ {queue} }} }}\n")
+    };
+    let (old, new) = (output("old", ""), output("new", r#"max-size "1KiB""#));
+    let scratch = Scratch::new(&piped(&old));
+    ["old", "new"].iter().for_each(|folder| scratch.block(folder));
+    let node = scratch.start();
+    scratch.append("in.log", (0..3000).map(|n| format!("{n:01000}\n")).collect::<String>());
+    node.await_stage("old", |stage| stage["held"] == 3000);
+    scratch.try_reload(&piped(&new), &["--force"]).exits(0);
+    std::thread::scope(|scope| {
+        let adoption = scope.spawn(|| scratch.weir(&["queue", "adopt", "old", "new"]));
+        node.await_stage("new", |stage| stage["held"] != 0);
+        scratch.reload(&piped(&(old + &new)));
+        ["old", "new"].iter().for_each(|it| std::fs::remove_file(scratch.path(it)).unwrap());
+        adoption.join().unwrap().fails("has given the queue an owner");
+    });
+    for id in ["old", "new"] {
+        node.await_stage(id, |stage| stage["held"] == 0);
+    }
+    let records = [scratch.records("new/out.jsonl"), scratch.records("old/out.jsonl")].concat();
+    let number = |record: &Value| record["message"].as_str().unwrap().parse::<usize>().unwrap();
+    assert!(records.iter().map(number).eq(0..3000));
+}
+
+#[test]
 fn events_that_a_removed_block_would_hand_to_a_dead_output_need_force_too() {
     let block = r#"queue { flush-interval "1h" }; output file { path "blocked/out.jsonl" }"#;
     let scratch = Scratch::new(&piped(block));

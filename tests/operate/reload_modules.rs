@@ -115,6 +115,68 @@ fn waiting_events_pass_another_filter_that_has_taken_the_id_of_one_behind_them()
 }
 
 #[test]
+fn waiting_events_pass_a_top_level_filter_that_has_taken_the_id_of_one_behind_them() {
+    let config = |filters: &str| format!("{filters}\n{}", piped(TO_FILE));
+    let scratch = Scratch::new(&config("filter host id=first; filter (upload)never id=never"));
+    let node = scratch.start();
+    scratch.append("in.log", "bob@example.com\n");
+    node.await_stage("never", |stage| stage["in"] == 1);
+    scratch.reload(&config("filter mask id=first"));
+    assert!(!scratch.await_lines("out.jsonl", 1)[0].contains("bob@"));
+}
+
+#[test]
+fn a_source_goes_on_after_the_block_that_held_its_events_has_got_a_queue_and_gone() {
+    let scratch = Scratch::new(&piped(&format!("filter (upload)never; {TO_FILE}")));
+    let node = scratch.start();
+    scratch.append("in.log", "one\n");
+    node.await_stage("app/never", |stage| stage["in"] == 1);
+    scratch.reload(&piped(&format!("queue disk; filter (upload)other; {TO_FILE}")));
+    node.await_stage("app/other", |stage| stage["in"] == 1);
+    scratch.reload(&piped(TO_FILE).replace("match app", "match \"**\""));
+    scratch.append("in.log", "two\n");
+    assert_eq!(scratch.column("out.jsonl", "message", 2), ["one", "two"]);
+}
+
+#[test]
+fn a_stuck_tail_that_is_renamed_and_then_changed_repeats_nothing() {
+    let config = |tag: &str, poll: &str, filter: &str| {
+        format!(
+            r#"shutdown-timeout "1s"
+            source tail {{ path "in.log"; tag {tag}; poll-interval "{poll}" }}
+            {filter}
+            match {{ {TO_FILE} }}"#
+        )
+    };
+    const STUCK: &str = "filter (upload)never id=never";
+    let scratch = Scratch::new(&config("a", "20ms", STUCK));
+    let node = scratch.start();
+    scratch.append("in.log", "one\n");
+    node.await_stage("never", |stage| stage["in"] == 1);
+    scratch.reload(&config("b", "20ms", STUCK));
+    scratch.reload(&config("b", "30ms", STUCK));
+    scratch.reload(&config("b", "30ms", ""));
+    scratch.append("in.log", "two\n");
+    assert_eq!(scratch.column("out.jsonl", "message", 2), ["one", "two"]);
+}
+
+#[test]
+fn a_filter_moves_ahead_of_waiting_events_only_by_force() {
+    for holder in [r#"queue { flush-interval "1h" }"#, "filter (upload)never"] {
+        let config = |top: &str, own: &str| {
+            format!("{top}\n{}", piped(&format!("{holder}; {own}\n{TO_FILE}")))
+        };
+        let scratch = Scratch::new(&config("", "filter mask"));
+        let _node = scratch.start();
+        scratch.try_reload(&config("filter mask", ""), &[]).fails("moves `app/mask` ahead");
+        scratch.try_reload(&config("filter mask", ""), &["--force"]).exits(0);
+        scratch.reload(&config("", "filter mask"));
+        scratch.reload(&config("filter mask", "filter mask"));
+        scratch.reload(&config("filter mask", ""));
+    }
+}
+
+#[test]
 fn a_source_that_is_a_module_goes_on_from_its_position() {
     let config = |end| {
         format!("source \"./world_source.wasm\" {{ end {end}; delay 1 }}\nmatch t {{ {TO_FILE} }}")

@@ -1,6 +1,6 @@
 //! A seeded walk through configurations, which are reloaded while numbered events flow.
 //!
-//! `WEIR_WALK_SEEDS=100..200` takes other walks.
+//! `WEIR_WALK_SEEDS=100..200` takes other walks. A seed fixes the edits, and not their timing.
 
 use fastrand::Rng;
 use std::collections::BTreeMap;
@@ -40,16 +40,21 @@ struct Setup {
 impl Setup {
     fn new(rng: &mut Rng) -> Setup {
         let mut setup = Setup::default();
-        for &level in rng.choice([&[0, 1][..], &[2], &[3]]).unwrap() {
-            setup.filters[level].push(Filter { kind: MASK, option: 0, name: 0 });
-        }
+        setup.move_mask(rng);
         setup
+    }
+
+    fn move_mask(&mut self, rng: &mut Rng) {
+        self.remove(MASK);
+        for &level in rng.choice([&[0, 1][..], &[2], &[3]]).unwrap() {
+            self.filters[level].push(Filter { kind: MASK, option: 0, name: 0 });
+        }
     }
 
     fn edit(&mut self, rng: &mut Rng) {
         let filters = &mut self.filters[rng.usize(..4)];
         let (one, kind) = (rng.usize(..filters.len().max(1)), rng.usize(1..=STUCK));
-        match rng.usize(..16) {
+        match rng.usize(..17) {
             0..3 if filters.iter().all(|it| it.kind != kind) => {
                 filters.insert(rng.usize(..=filters.len()), Filter { kind, option: 0, name: 0 })
             }
@@ -63,6 +68,7 @@ impl Setup {
             10..13 => self.block[rng.usize(..2)] = rng.usize(..4),
             13 => self.output[rng.usize(..2)] = rng.usize(..4),
             14 => self.extra[rng.usize(..2)] = rng.usize(..4),
+            15 => self.move_mask(rng),
             _ => self.depth = rng.usize(..2),
         }
     }
@@ -71,14 +77,14 @@ impl Setup {
         self.filters.iter().flatten().any(|it| it.kind == STUCK)
     }
 
-    fn free(&mut self) {
-        self.filters.iter_mut().for_each(|all| all.retain(|it| it.kind != STUCK));
+    fn remove(&mut self, kind: usize) {
+        self.filters.iter_mut().for_each(|all| all.retain(|it| it.kind != kind));
     }
 
     fn next(&self, rng: &mut Rng) -> Setup {
         let mut next = self.clone();
         if rng.usize(..3) == 0 {
-            next.free();
+            next.remove(STUCK);
         }
         (0..rng.usize(1..7)).for_each(|_| next.edit(rng));
         // A queue that cannot drain keeps its id, or the reload would need `--force`.
@@ -130,7 +136,7 @@ impl Setup {
         };
         format!(
             r#"limits {{ max-depth 10{} }}
-            shutdown-timeout "60s"
+            shutdown-timeout "10s"
             source tail {{ path "in.log"; tag "in.file.{file}"; poll-interval "{poll}ms"
                 {of_tail} }}
             source syslog {{ listen "127.0.0.1:0"; tag "in.sys.{sys}"; idle-timeout "1{idle}h"
@@ -233,12 +239,16 @@ fn wander<'a>(
                 senders.lock().unwrap().connect(&node, format!("after{step}"));
             }
             _ => {
-                setup = setup.next(rng);
-                reload(setup.text()).exits(0);
+                let next = setup.next(rng);
+                let ran = reload(next.text());
+                if !ran.stderr.contains("ahead of the events that wait") {
+                    ran.exits(0);
+                    setup = next;
+                }
             }
         }
     }
-    setup.free();
+    setup.remove(STUCK);
     reload(setup.text()).exits(0);
     (node, cut)
 }
@@ -293,7 +303,7 @@ fn walk(seed: u64) {
 
 #[test]
 fn any_walk_through_configurations_delivers_each_event_once_in_order_and_masked() {
-    let seeds = std::env::var("WEIR_WALK_SEEDS").unwrap_or("0..2".into());
+    let seeds = std::env::var("WEIR_WALK_SEEDS").unwrap_or("107..111".into());
     let (first, end) = seeds.split_once("..").unwrap();
     (first.parse().unwrap()..end.parse().unwrap()).for_each(walk);
 }

@@ -138,7 +138,7 @@ impl Courier<'_> {
             let (due, is_caught_up) = (output.due(), feed.is_caught_up());
             let chunk = tokio::select! {
                 biased;
-                () = life.end.cancelled() => return self.call(output, |output| output.close()).await.map(drop),
+                () = life.end.cancelled() => break,
                 () = async { tokio::time::sleep_until(due.expect("it is checked").into()).await }, if due.is_some() => None,
                 chunk = feed.next(CHUNK_SIZE) => Some(chunk),
                 () = self.lane.hurried(), if !is_flushed && is_caught_up => None,
@@ -151,6 +151,8 @@ impl Courier<'_> {
             back_off.succeeded(stage);
             life.end.run_until_cancelled(stage.letters.room(None)).await;
         }
+        // Dropping an output may block too.
+        self.blocking(move || output.close()).await
     }
 
     async fn call(

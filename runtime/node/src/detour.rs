@@ -107,9 +107,12 @@ impl Waiting {
         &self.graph.members[self.index].stage
     }
 
-    /// None if their source is gone, or the block in whose queue they were.
-    fn way_on(&self, node: &Node) -> Option<(Seat, Point)> {
+    /// None if their source is gone, or the block in whose queue they were. Their step began at `start`.
+    fn way_on(&self, node: &Node, start: &Seat) -> Option<(Seat, Point)> {
         let owner = &self.graph.members[self.graph.members[self.index].owner];
+        // A block may have got its queue after they came in. A tenant's events never leave it.
+        let began_here = start.graph.members[start.member().owner].stage.id == owner.stage.id;
+        let is_bound = owner.queue.is_some() && began_here || owner.tenant.is_some();
         // Events bear the marks of the top-level filters that have seen them.
         let routed = || Some((node.seat(Config::ROUTER, Role::Block)?, Point::Top(0)));
         match (owner.role(), node.seat(&owner.stage.id, owner.role())) {
@@ -118,8 +121,18 @@ impl Waiting {
                 let next = seat.member().next;
                 Some((seat, next))
             }
-            (Role::Block, None) if owner.queue.is_none() => routed(),
+            (Role::Block, None) if !is_bound => routed(),
             _ => None,
+        }
+    }
+
+    /// Takes off the marks of the top-level filters whose ids belong to other kinds in this graph.
+    fn unmark(&mut self, new: &Graph) {
+        let is_replaced =
+            |old: &&Member| new.member(&old.stage.id).is_some_and(|it| it.kind != old.kind);
+        let top = self.graph.top.iter().map(|&index| &self.graph.members[index]);
+        for mark in top.filter(is_replaced).filter_map(Member::mark) {
+            self.batches.iter_mut().for_each(|it| it.label.trail.seen.retain(|own| *own != mark));
         }
     }
 }
@@ -134,6 +147,13 @@ impl Way {
     /// Whether some events have nowhere to go.
     pub fn is_stranded(&self) -> bool {
         !self.stranded.is_empty()
+    }
+
+    /// Closes the counts of those, when they stay in their input and will be counted again.
+    pub fn give_back(&self) {
+        for waiting in self.stranded.iter().filter(|waiting| waiting.is_counted) {
+            waiting.stage().counts.lock().events_out += Batch::count(&waiting.batches);
+        }
     }
 
     /// Makes dead letters of those.
@@ -157,11 +177,12 @@ pub async fn follow(node: &Node, seat: Seat, work: &mut Work) -> Way {
     let mut all = VecDeque::new();
     work.detour.locate(&seat.graph, &mut all);
     let mut way = Way { seats: vec![seat], stranded: Vec::new() };
-    while let Some(waiting) = all.pop_front() {
-        let Some((seat, point)) = waiting.way_on(node) else {
+    while let Some(mut waiting) = all.pop_front() {
+        let Some((seat, point)) = waiting.way_on(node, &way.seats[0]) else {
             way.stranded.push(waiting);
             continue;
         };
+        waiting.unmark(&seat.graph);
         let count = Batch::count(&waiting.batches);
         work.detour.counted = waiting.is_counted.then(|| (waiting.stage().clone(), count));
         work.detour.passed = waiting.passed;

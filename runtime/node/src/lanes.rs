@@ -22,6 +22,8 @@ pub async fn read(lane: &Lane, mut intakes: mpsc::Receiver<Intake>) {
     let space = crate::positions::space(&lane.stage.id);
     while let Some(mut intake) = intakes.recv().await {
         let (seat, mut work) = (lane.seat(), lane.node.sequencer.begin());
+        // If the reload that removed this source is over, its graph may be long out of date.
+        work.detour.is_overdue = lane.life.abandoned.is_cancelled();
         intake.positions.drain(..).for_each(|(key, value)| work.step.put(&space, key, value));
         intake.receipt.take().into_iter().for_each(|receipt| work.step.confirm(receipt));
         take_in(&seat, intake, &mut work).await;
@@ -53,8 +55,11 @@ pub async fn finish(
     upstream: Option<&Queue>,
 ) -> ControlFlow<()> {
     let way = detour::follow(&lane.node, seat, &mut work).await;
-    let is_void = way.is_stranded() && work.void();
-    if !is_void {
+    // Nothing would start a lane again whose member stays.
+    let is_void = way.is_stranded() && lane.is_leaving() && work.void();
+    if is_void {
+        way.give_back();
+    } else {
         way.keep_stranded(&mut work);
     }
     let touched = lane.node.sequencer.submit(work).await;

@@ -192,6 +192,12 @@ impl Lane {
         })
     }
 
+    /// Whether a reload has changed or removed its member.
+    pub fn is_leaving(&self) -> bool {
+        let graph = self.node.graph();
+        graph.member(&self.stage.id).is_none_or(|member| !Arc::ptr_eq(&member.life, &self.life))
+    }
+
     pub fn queue(&self) -> &Queue {
         self.queue.as_ref().expect("this kind of member has a queue")
     }

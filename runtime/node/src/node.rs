@@ -112,7 +112,7 @@ impl Node {
     async fn new(config: Config, store: &Store) -> Result<Arc<Node>> {
         let (sandbox, phases) = (plan::sandbox(&config)?, Phases::default());
         let config = Arc::new(config);
-        let mut plan = Plan::make(&config, &sandbox, Some(store), None).await?;
+        let mut plan = Plan::make(&config, &sandbox, Some(store)).await?;
         let graph = Graph::build(&config, &mut plan, store, &phases, None);
         graph.claim_queues();
         let (reloader, ports, leaving) = Default::default();

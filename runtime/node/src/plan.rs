@@ -53,7 +53,7 @@ pub struct Plan {
 /// Finds every error that a node would meet in starting. It leaves the data folder's content and
 /// the ports alone, since a running node may have them.
 pub async fn check(config: &Config) -> anyhow::Result<()> {
-    Plan::make(config, &sandbox(config)?, None, None).await?;
+    Plan::make(config, &sandbox(config)?, None).await?;
     let mut errors = Errors::default();
     for ports::Listen { node, address, .. } in ports::wanted(config) {
         let bound = UdpSocket::bind((address.ip(), 0));
@@ -80,26 +80,39 @@ pub fn compile_limits(config: &Config) -> CompileLimits {
     CompileLimits { time: config.admin.compile_timeout, memory: config.admin.compile_memory }
 }
 
-/// A component that runs a module.
-type Wanted<'a> = (&'a Component, World, Owner);
+/// The id of a component that runs a module.
+type Wanted = (String, World, Owner);
+
+/// A plan whose modules have yet to be started.
+pub struct Draft {
+    plan: Plan,
+    errors: Errors,
+    modules: Vec<Wanted>,
+}
 
 struct Planner<'a> {
     config: &'a Config,
     old: Option<&'a Graph>,
     plan: Plan,
     errors: Errors,
-    modules: Vec<Wanted<'a>>,
+    modules: Vec<Wanted>,
     destinations: HashMap<String, &'a Component>,
 }
 
 impl Plan {
-    /// Changes nothing in the `old` graph.
+    /// For a node that does not run yet.
     pub async fn make(
         config: &Config,
         sandbox: &Sandbox,
         store: Option<&Store>,
-        old: Option<&Graph>,
     ) -> anyhow::Result<Plan> {
+        Draft::new(config, store, None).finish(config, sandbox, store, None).await
+    }
+}
+
+impl Draft {
+    /// Blocks on the files that options name.
+    pub fn new(config: &Config, store: Option<&Store>, old: Option<&Graph>) -> Draft {
         let (plan, errors, modules, destinations) = Default::default();
         let mut planner = Planner { config, old, plan, errors, modules, destinations };
         planner.plan.admin_tls = planner.errors.keep(admin::tls(&config.admin)).flatten();
@@ -112,17 +125,34 @@ impl Plan {
         config.filters.iter().for_each(|it| planner.module(&it.component, World::Filter, None));
         config.blocks.iter().for_each(|block| planner.block(block));
         planner.check_readers(store);
+        Draft { plan: planner.plan, errors: planner.errors, modules: planner.modules }
+    }
 
-        let Planner { mut plan, mut errors, modules, .. } = planner;
+    /// Starts the modules. It changes nothing in the `old` graph.
+    pub async fn finish(
+        self,
+        config: &Config,
+        sandbox: &Sandbox,
+        store: Option<&Store>,
+        old: Option<&Graph>,
+    ) -> anyhow::Result<Plan> {
+        let (Draft { mut plan, mut errors, modules }, components) = (self, components(config));
         let mut starter = Starter::new(config, store, sandbox, old);
-        for (component, world, owner) in modules {
-            let fingerprint = plan.fingerprints[&component.id];
+        for (id, world, owner) in modules {
+            let (component, fingerprint) = (components[&id], plan.fingerprints[&id]);
             let job = errors.keep(starter.start(component, world, owner, fingerprint).await);
-            plan.modules.extend(job.map(|job| (component.id.clone(), job)));
+            plan.modules.extend(job.map(|job| (id, job)));
         }
         errors.finish()?;
         Ok(Plan { swaps: starter.swaps, ..plan })
     }
+}
+
+fn components(config: &Config) -> HashMap<&String, &Component> {
+    let sources = config.sources.iter().flat_map(|it| it.filters.iter().chain([&it.component]));
+    let blocks = config.blocks.iter().flat_map(|block| block.filters.iter().chain(&block.outputs));
+    let all = sources.chain(config.filters.iter().map(|it| &it.component)).chain(blocks);
+    all.map(|component| (&component.id, component)).collect()
 }
 
 impl<'a> Planner<'a> {
@@ -140,7 +170,7 @@ impl<'a> Planner<'a> {
             (Arc::as_ptr(tenant), tenant.max_state(*modules).min(component.sandbox.max_state))
         });
         self.note(&component.id, &component.fingerprint(), (world, self.config.limits, share));
-        self.modules.push((component, world, owner));
+        self.modules.push((component.id.clone(), world, owner));
     }
 
     fn source(&mut self, component: &'a Component) {

@@ -3,8 +3,6 @@
 use crate::admin::Target;
 use crate::api::{Affected, QueueEntry, QueueOrder, Refusal};
 use crate::graph::{DEAD, REPLAY};
-use bytes::Bytes;
-use std::sync::Arc;
 use weir_event::Batch;
 use weir_store::letters::Scan;
 use weir_store::{Queue, Step, Store};
@@ -29,19 +27,6 @@ pub fn orphan_note(queue: &Queue, id: &str) -> Option<String> {
 
 pub fn describe(id: &str, events: u64) -> String {
     format!("the queue `{id}` has {events} event{}", if events == 1 { "" } else { "s" })
-}
-
-/// For an output that comes into a running node: forgets how many events of its queue have been
-/// written to files, if that queue is empty. The count may be that of a deleted queue, and the
-/// output, which opens later, would skip as many new events as had come by then.
-pub fn forget_written(id: &str, queue: &Queue) {
-    let mut step = Step::overtaking();
-    for space in ["file", "hdfs"].map(|kind| Arc::<str>::from(format!("{kind}/{id}"))) {
-        if queue.status().events == 0 && queue.store().value(&space, b"").is_some() {
-            step.put(&space, Bytes::new(), None);
-        }
-    }
-    queue.store().submit(step);
 }
 
 /// A sentence for each queue that has events and no owner.
@@ -101,6 +86,7 @@ async fn pause(target: &Target) -> Option<impl Sized> {
 
 /// Moves a queue's events to the end of another's, and deletes it.
 pub async fn adopt(target: &Target, order: QueueOrder) -> Result<Affected, Refusal> {
+    let paused = pause(target).await;
     // No reload deletes the queues of a graph that is held.
     let graph = target.node.as_ref().map(|node| node.graph());
     let (from, role) = orphan(target, &order.id)?;
@@ -115,18 +101,20 @@ pub async fn adopt(target: &Target, order: QueueOrder) -> Result<Affected, Refus
         )
     })?;
     let stage = graph.as_ref().and_then(|graph| graph.member(&wanted)).map(|member| &member.stage);
+    std::mem::drop(paused);
     let turn = from.turn().await;
     let (mut scan, mut events) = (Scan::new(&from), 0);
     loop {
         target.store.room().await;
         into.below_size().await;
-        let next = scan.next().await;
+        // An owner that came before the commit would deliver these events as well.
+        let _paused = pause(target).await;
         if from.status().owned {
             let why =
                 format!("a reload has given the queue an owner, after {events} events were moved");
             return Err(Refusal::new(409, why));
         }
-        let Some((batches, end)) = next else { break };
+        let Some((batches, end)) = scan.next().await else { break };
         let (mut step, count) = (Step::default(), Batch::count(&batches));
         events += count;
         stage.inspect(|stage| stage.counts.lock().events_in += count);

@@ -4,13 +4,17 @@ use crate::api::Role;
 use crate::graph::Graph;
 use crate::module::{ModuleJob, POSITIONS};
 use crate::plan::Fingerprint;
+use crate::reload;
 use crate::tenant::Tenant;
 use crate::uploads::{self, Upload};
+use anyhow::Context;
 use bytes::Bytes;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+use tokio::time::timeout;
 use weir_config::{Component, Config, Error, Kind};
 use weir_sandbox::{
     Environment, Module, ModuleLog, ModuleState, Plugin, Prepared, Sandbox, StartError, Trial,
@@ -174,7 +178,7 @@ impl<'a> Starter<'a> {
     ) -> Result<Version, Error> {
         let later = Version::Suspended(None, uploads::LOADING.into());
         let Some(store) = self.store.filter(|_| self.old.is_some()) else { return Ok(later) };
-        let read = || {
+        let read = async {
             let bytes = store.read_module(digest).map_err(|error| error.to_string())?;
             let actual = Module::digest_of(&bytes);
             Ok((bytes.into(), actual))
@@ -231,10 +235,10 @@ impl<'a> Starter<'a> {
                 _ => ("filter", component.native("filter", BUILTIN_FILTERS, &["exec"])?),
             };
             let key = Path::new(role).join(component.label());
-            return self.load(component, &key, || Ok((bytes.into(), digest.into()))).await;
+            return self.load(component, &key, async { Ok((bytes.into(), digest.into())) }).await;
         };
-        let digested = |bytes: Bytes| (bytes.clone(), Module::digest_of(&bytes));
-        let module = self.load(component, path, || read(path).map(digested)).await?;
+        let patience = if self.old.is_some() { reload::PATIENCE } else { Duration::MAX };
+        let module = self.load(component, path, read(path, patience)).await?;
         match &component.kind {
             Kind::File { sha256: Some(pinned), .. }
                 if !pinned.eq_ignore_ascii_case(&module.digest) =>
@@ -251,10 +255,10 @@ impl<'a> Starter<'a> {
         &mut self,
         component: &Component,
         key: &Path,
-        read: impl FnOnce() -> Result<(Bytes, String), String>,
+        read: impl Future<Output = Result<(Bytes, String), String>>,
     ) -> Result<Arc<Module>, Error> {
         if !self.modules.contains_key(key) {
-            let (bytes, digest) = read().map_err(|error| component.place().error(error))?;
+            let (bytes, digest) = read.await.map_err(|error| component.place().error(error))?;
             let module = self.sandbox.load(bytes, digest, None).await;
             self.modules.insert(
                 key.into(),
@@ -289,8 +293,17 @@ fn blame(component: &Component, error: StartError) -> Error {
     }
 }
 
-fn read(path: &Path) -> Result<Bytes, String> {
-    std::fs::read(path)
-        .map(Bytes::from)
-        .map_err(|error| format!("cannot read {}: {error}", path.display()))
+/// A module's file, and its digest.
+async fn read(path: &Path, patience: Duration) -> Result<(Bytes, String), String> {
+    let own = path.to_owned();
+    let reading = tokio::task::spawn_blocking(|| std::fs::read(own));
+    let read = async {
+        timeout(patience, reading)
+            .await
+            .context("it does not answer")??
+            .map_err(anyhow::Error::from)
+    };
+    let bytes = read.await.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    let digest = Module::digest_of(&bytes);
+    Ok((bytes.into(), digest))
 }

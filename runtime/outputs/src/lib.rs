@@ -12,6 +12,7 @@ mod kafka;
 mod line;
 mod stdout;
 
+pub use file::writer::forget_written;
 use std::sync::Arc;
 use std::time::Instant;
 use weir_config::{Component, Options};

@@ -99,14 +99,22 @@ impl Change {
         let now: Vec<Leaving> = self.to_leave().collect();
         let mut holders: HashMap<&String, Vec<&TaskTracker>> = HashMap::new();
         for leaving in still.iter().chain(&now) {
+            // One that leaves before its turn has come ends at once, so its heir must wait in its place.
+            let life = &leaving.member().life;
+            let awaited = life.earlier.get().into_iter().flatten().filter(|it| !it.is_empty());
             for resource in &leaving.holds {
-                holders.entry(resource).or_default().push(&leaving.member().life.lanes);
+                holders.entry(resource).or_default().extend(awaited.clone().chain([&life.lanes]));
             }
         }
         for (_, member) in self.arriving() {
             let wanted = resources(member, &self.new, &self.old);
-            let earlier = wanted.iter().filter_map(|resource| holders.get(resource)).flatten();
-            member.life.earlier.get_or_init(|| earlier.copied().cloned().collect());
+            let mut earlier: Vec<TaskTracker> = Vec::new();
+            for &lanes in wanted.iter().filter_map(|resource| holders.get(resource)).flatten() {
+                if !earlier.iter().any(|known| TaskTracker::ptr_eq(known, lanes)) {
+                    earlier.push(lanes.clone());
+                }
+            }
+            member.life.earlier.get_or_init(|| earlier);
         }
     }
 

@@ -5,12 +5,13 @@
 //! sees out the members that it has no place for.
 
 mod change;
+mod moves;
 mod retire;
 
 use crate::api::{Refusal, Role};
 use crate::graph::{Graph, Member};
 use crate::node::{GRACE, Node};
-use crate::plan::{self, Plan};
+use crate::plan::{self, Draft};
 use crate::ports::Ports;
 use crate::starter::Swap;
 use crate::{letters, queues};
@@ -26,18 +27,19 @@ use tokio::signal::unix::Signal;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 use weir_config::{Config, Errors};
+use weir_outputs::forget_written;
 use weir_sources::Intake;
 use weir_store::Step;
 
 /// How long the configuration's files, and the data folder, may take to answer.
-const PATIENCE: Duration = Duration::from_secs(30);
+pub const PATIENCE: Duration = Duration::from_secs(30);
 /// The parser calls itself, and must get as far here as on the main thread.
 const PARSER_STACK: usize = 64 << 20;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ReloadOrder {
-    /// Whether queued events may be left without an owner.
+    /// Whether queued events may be left without an owner, or miss a filter that has moved.
     #[serde(default)]
     pub force: bool,
 }
@@ -96,12 +98,7 @@ struct NeedsForce(String);
 
 impl std::fmt::Display for NeedsForce {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(
-            f,
-            "this would leave queued events without an owner: {}. Keep the id with id=\"…\", or let \
-             them be delivered first, or run `weir reload --force` and then `weir queue adopt`",
-            self.0
-        )
+        f.write_str(&self.0)
     }
 }
 
@@ -195,13 +192,15 @@ impl Node {
         committed.map_err(|_| anyhow!("the data folder takes no writes"))?;
 
         self.uploads.sandbox.limit(plan::compile_limits(&config));
+        let draft = self.draft(config.clone(), old.clone()).await?;
         let mut plan =
-            Plan::make(&config, &self.uploads.sandbox, Some(&self.store), Some(&old)).await?;
+            draft.finish(&config, &self.uploads.sandbox, Some(&self.store), Some(&old)).await?;
         let ports = self.ports.borrow().for_config(&config)?;
         let new = Graph::build(&config, &mut plan, &self.store, &self.phases(), Some(&old));
         new.assign(&ports)?;
         let change = Change::new(old, Arc::new(new));
         if !force {
+            moves::check(&change).map_err(NeedsForce)?;
             retire::check_queues(&change).await.map_err(NeedsForce)?;
         }
 
@@ -221,6 +220,14 @@ impl Node {
         Ok(Ready { change, ports, swaps: plan.swaps, opened })
     }
 
+    async fn draft(&self, config: Arc<Config>, old: Arc<Graph>) -> anyhow::Result<Draft> {
+        let store = self.store.clone();
+        let draft =
+            tokio::task::spawn_blocking(move || Draft::new(&config, Some(&store), Some(&old)));
+        let late = "a file that the configuration names, such as a certificate, does not answer";
+        Ok(timeout(PATIENCE, draft).await.context(late)??)
+    }
+
     async fn go_over(self: &Arc<Self>, ready: Ready) -> Reloaded {
         let Ready { change, ports, swaps, mut opened } = ready;
         let mut done = change.report(&swaps);
@@ -228,7 +235,7 @@ impl Node {
         let loaded = self.load_uploads(&change.new);
         change.new.claim_queues();
         for member in change.added().filter(|member| member.role() == Role::Output) {
-            member.queue.iter().for_each(|queue| queues::forget_written(&member.stage.id, queue));
+            member.queue.iter().for_each(|queue| forget_written(&member.stage.id, queue));
         }
         self.leaving.lock().extend(change.to_leave());
         self.put_in_force(change.new.clone());

@@ -5,6 +5,7 @@
 //! graph. Each wait here is bounded: what is stuck ends later, and only its heir waits for that.
 
 use super::change::Change;
+use super::moves;
 use crate::api::Role;
 use crate::graph::{Job, Member, REPLAY};
 use crate::life::Seat;
@@ -56,7 +57,11 @@ pub async fn check_queues(change: &Change) -> Result<(), String> {
     let describe = |(it, ..): &(&Member, _, _)| queues::describe(&it.stage.id, queued(it));
     match behind.iter().map(describe).collect::<Vec<_>>() {
         all if all.is_empty() => Ok(()),
-        all => Err(all.join(", and ")),
+        all => Err(format!(
+            "this would leave queued events without an owner: {}. Keep the id with id=\"…\", or let \
+             them be delivered first, or run `weir reload --force` and then `weir queue adopt`",
+            all.join(", and ")
+        )),
     }
 }
 
@@ -79,6 +84,8 @@ pub fn begin(change: &Change) {
         member.was_stuck.store(member.filter().is_some_and(ModuleJob::is_stuck), SeqCst);
     }
     let closes_windows = change.leaving().any(|(_, member)| must_close(change, member));
+    // Events that went over halfway could be past the new place of a filter that has moved.
+    let keeps_old_way = closes_windows || moves::ahead(change).next().is_some();
     for (_, member) in change.leaving() {
         let life = &member.life;
         if let Some(door) = life.door.get() {
@@ -97,7 +104,7 @@ pub fn begin(change: &Change) {
         let owner = &change.old.members[member.owner];
         let has_way_on = change.heir(member).is_some() && change.heir(owner).is_some();
         let is_stuck = member.was_stuck.load(SeqCst);
-        if has_way_on && !closes_windows || is_stuck && !must_close(change, member) {
+        if has_way_on && !keeps_old_way || is_stuck && !must_close(change, member) {
             retire_filter(change, member);
         }
     }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use weir_event::{Batch, Destination, text};
 use weir_store::letters::{Failure, Kind};
-use weir_store::{Chunk, Mark, Step};
+use weir_store::{Chunk, Mark, Queue, Step};
 
 /// The key of the count of events that are done. The other keys are rendered paths.
 const DONE: Bytes = Bytes::new();
@@ -66,8 +66,7 @@ struct Fates {
 
 impl<M: Medium> Writer<M> {
     pub fn open(medium: M, layout: Layout, context: Context) -> Result<Writer<M>> {
-        let (queue, space) =
-            (&context.queue, Arc::<str>::from(format!("{}/{}", M::NAME, context.stage.id)));
+        let (queue, space) = (&context.queue, space(M::NAME, &context.stage.id));
         let mut values = queue.store().values(&space);
         let done = values
             .remove(&DONE)
@@ -347,6 +346,25 @@ impl<M: Medium> Writer<M> {
         }
         Ok(())
     }
+}
+
+/// For an output that comes into a running node: forgets how many events of its queue have been
+/// written to files, if that queue is empty. The count may be that of a deleted queue, and the
+/// output, which opens later, would skip as many new events as had come by then.
+pub fn forget_written(id: &str, queue: &Queue) {
+    let mut step = Step::overtaking();
+    // Each medium's name, also of one that this build lacks.
+    for space in ["file", "hdfs"].map(|medium| space(medium, id)) {
+        if queue.status().events == 0 && queue.store().value(&space, &DONE).is_some() {
+            step.put(&space, DONE, None);
+        }
+    }
+    queue.store().submit(step);
+}
+
+/// Where an output keeps its checkpoints.
+fn space(medium: &str, id: &str) -> Arc<str> {
+    format!("{medium}/{id}").into()
 }
 
 fn report_foreign<F>(context: &Context, target: &Target<F>) {
