@@ -93,6 +93,13 @@ fn compilation_is_held_to_its_memory() {
 }
 
 #[test]
+fn a_small_module_compiles_in_little_memory() {
+    let scratch = handmade("", "", "");
+    scratch.append("weir.kdl", "\nadmin { compile-memory \"32MiB\" }");
+    check(&scratch).exits(0);
+}
+
+#[test]
 fn sha256_pins_a_file() {
     let scratch = handmade("sha256=\"PIN\"", "", "");
     let digest = Ran::of(scratch.program("sha256sum").arg("m.wasm")).exits(0)[..64].to_owned();

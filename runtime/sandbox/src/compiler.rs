@@ -131,8 +131,8 @@ pub(crate) async fn compile(
     let mut child = tokio::process::Command::new("/proc/self/exe")
         .args([COMMAND, &seconds.to_string(), &limits.memory.to_string()])
         .env_clear()
-        // What the allocator reserves before the limit is set would be there on top of it.
-        .env("MIMALLOC_ARENA_RESERVE", "32MiB")
+        // Only what the allocator has handed out must count against the limit.
+        .env("MIMALLOC_ARENA_EAGER_COMMIT", "0")
         .stdin(Stdio::piped())
         .stdout(out)
         .stderr(Stdio::piped())
