@@ -66,7 +66,8 @@ fn timestamp_interceptor_chooses_the_folder_and_files_roll_at_ten_events() {
         relay.sources.devices.interceptors.clock.type = timestamp
         relay.sinks.archive.hdfs.filePrefix = switches";
     let lines = |head: &str| (0..12).map(|n| format!("{head}port {n} is up\n")).collect::<String>();
-    let files = archived("/stamped", properties, &lines("<30>1 2001-02-03T04:05:06Z sw1 - - - - "));
+    let files =
+        archived("/imported-time", properties, &lines("<30>1 2001-02-03T04:05:06Z sw1 - - - - "));
     assert_eq!(files.iter().map(|(_, text)| &**text).collect::<String>(), lines(""));
     for (name, text) in files {
         assert_eq!(name, "switches.N");
@@ -84,5 +85,8 @@ fn host_interceptor_names_the_file() {
         relay.sinks.archive.hdfs.filePrefix = %{collector}";
     let host = rustix::system::uname().nodename().to_str().unwrap().to_owned();
     let sent = "fans & power are fine\n";
-    assert_eq!(archived("/named", properties, sent), [(format!("{host}.N"), sent.to_owned())]);
+    assert_eq!(
+        archived("/imported-host", properties, sent),
+        [(format!("{host}.N"), sent.to_owned())]
+    );
 }
