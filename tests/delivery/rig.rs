@@ -236,6 +236,12 @@ fn power_cuts_harm_neither_a_backlog_nor_rolled_files() {
     Rig::new(ROLLED).on_disk(None).survive(true);
 }
 
+/// With a small queue, a file is synced every few batches, while its writing goes on.
+#[test]
+fn power_cuts_harm_no_file_that_is_synced_as_it_grows() {
+    Rig::new(&format!(r#"{PLAIN}; queue {{ max-size "400KiB"; }}"#)).on_disk(None).survive(false);
+}
+
 #[test]
 fn a_filters_state_stays_in_step_with_the_events_of_two_sources() {
     Rig::new(PLAIN).with_state().on_disk(None).survive(false);
