@@ -72,8 +72,8 @@ impl Reader {
         let since = shared.until(&signal, check).await.unwrap_or(shared.opened);
         let end = self.end_of_rest(&shared.state.lock());
         if let Some(end) = end {
-            let rested = shared.until(&signal, |state| self.end_of_rest(state).xor(Some(end)));
-            let _ = tokio::time::timeout_at(end.into(), rested).await;
+            let is_over = |state: &mut State| self.end_of_rest(state).is_none().then_some(());
+            let _ = tokio::time::timeout_at(end.into(), shared.until(&signal, is_over)).await;
         }
         since
     }
